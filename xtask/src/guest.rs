@@ -1,0 +1,119 @@
+//! Runs the system tests in a QEMU guest with Debian's kernel, systemd and pure cgroup v2.
+//!
+//! A job folder, shared over 9p, carries the executables and arguments in and the exit status out.
+//! The first serial port is the console, and the second is the tests' output.
+
+mod images;
+mod qemu;
+
+use anyhow::{Context, Result, bail, ensure};
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use tempfile::TempDir;
+
+const CONSOLE_TAIL_LINES: usize = 60;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The kernel to boot. Repeat it for several.
+    #[arg(long, default_value = "6.1")]
+    pub kernel: Vec<Kernel>,
+    /// Passed to the test binary, such as a filter or --nocapture.
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    pub arguments: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Kernel {
+    #[value(name = "5.10")]
+    V5_10,
+    #[value(name = "6.1")]
+    V6_1,
+    #[value(name = "6.12")]
+    V6_12,
+}
+
+impl Kernel {
+    fn version(self) -> &'static str {
+        match self {
+            Self::V5_10 => "5.10",
+            Self::V6_1 => "6.1",
+            Self::V6_12 => "6.12",
+        }
+    }
+
+    /// The Debian release that ships this kernel.
+    fn suite(self) -> &'static str {
+        match self {
+            Self::V5_10 => "bullseye",
+            Self::V6_1 => "bookworm",
+            Self::V6_12 => "trixie",
+        }
+    }
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let tests = crate::test::build_system_tests()?;
+    crate::packages::install_qemu()?;
+    for &kernel in &options.kernel {
+        run_on(kernel, &tests, &options.arguments)
+            .with_context(|| format!("in the guest with kernel {}", kernel.version()))?;
+    }
+    Ok(())
+}
+
+fn run_on(kernel: Kernel, tests: &Path, arguments: &[String]) -> Result<()> {
+    let job = stage_job(tests, arguments)?;
+    let console = std::path::absolute(format!("target/guest-{}.log", kernel.version()))?;
+    fs::create_dir_all("target")?;
+    fs::write(&console, "")?;
+    let guest = qemu::Guest {
+        kernel: &images::kernel(kernel)?,
+        root: &images::root()?,
+        job: job.path(),
+        console: &console,
+    };
+    eprintln!("Booting kernel {}, with its console in {}", kernel.version(), console.display());
+    let status = guest.run().and_then(|()| exit_status(job.path()));
+    let status = status.inspect_err(|_| show_tail(&console))?;
+    ensure!(status == 0, "the tests ended with status {status}");
+    Ok(())
+}
+
+/// Copies the executables, keeping Cargo's layout, so that a build meanwhile cannot disturb them.
+fn stage_job(tests: &Path, arguments: &[String]) -> Result<TempDir> {
+    let built = tests.ancestors().nth(2).context("the tests are not in a target folder")?;
+    let relative = tests.strip_prefix(built)?;
+    let job = tempfile::tempdir()?;
+    let release = job.path().join("release");
+    fs::create_dir_all(release.join("deps"))?;
+    fs::copy(tests, release.join(relative))?;
+    for entry in fs::read_dir(built)? {
+        let entry = entry?;
+        let metadata = fs::metadata(entry.path())?;
+        if metadata.is_file() && metadata.permissions().mode() & 0o111 != 0 {
+            fs::copy(entry.path(), release.join(entry.file_name()))?;
+        }
+    }
+    let mut command = format!("{}\0--ignored\0--test-threads=1\0", relative.display());
+    command.extend(arguments.iter().map(|argument| format!("{argument}\0")));
+    fs::write(job.path().join("command"), command)?;
+    Ok(job)
+}
+
+fn exit_status(job: &Path) -> Result<u8> {
+    match fs::read_to_string(job.join("status")).map(|text| text.trim().parse()) {
+        Ok(Ok(status)) => Ok(status),
+        _ => bail!("the guest stopped before the tests ended"),
+    }
+}
+
+fn show_tail(console: &Path) {
+    let log = fs::read(console).unwrap_or_default();
+    let log = String::from_utf8_lossy(&log);
+    eprintln!("\nThe end of {}:", console.display());
+    for line in log.lines().skip(log.lines().count().saturating_sub(CONSOLE_TAIL_LINES)) {
+        eprintln!("  {line}");
+    }
+}

@@ -1,0 +1,91 @@
+//! Whether low latency means that all is well. A server that fails at once is fast, too.
+
+use super::LowPass;
+use crate::reason::Doubt;
+use crate::sample::Sample;
+use crate::units::{Cores, Millis};
+use trimtab_abi::Count;
+
+/// Seconds in which a new level of errors, aborts or cost comes to count as usual.
+const HABIT: f64 = 600.0;
+/// No more than this share of failures ever counts as usual.
+const MAX_USUAL_FAILURES: f64 = 0.2;
+/// Failures have risen at twice their usual share and this much more.
+const RISE: f64 = 0.01;
+const MAX_LOST: f64 = 0.001;
+const MAX_UNTIMED: f64 = 0.1;
+/// CPU for each request has fallen at this share of the usual.
+const CHEAPER: f64 = 0.4;
+/// A service that uses more than this with no requests is not idle.
+pub const BUSY: Cores = Cores(0.02);
+
+#[derive(Clone, Debug)]
+pub struct Trust {
+    errors: LowPass,
+    aborts: LowPass,
+    /// CPU seconds for each request, and the requests a second at which that was seen.
+    cost: LowPass,
+    rate: LowPass,
+    seconds: f64,
+}
+
+impl Default for Trust {
+    fn default() -> Self {
+        let slow = LowPass::new(HABIT);
+        let mut from_zero = slow;
+        from_zero.update(0.0, 0.0);
+        Self { errors: from_zero, aborts: from_zero, cost: slow, rate: slow, seconds: 0.0 }
+    }
+}
+
+impl Trust {
+    pub fn learn(&mut self, slot: &Sample) {
+        let Some(cost) = cost(slot) else { return };
+        self.errors.update(share(slot, Count::Errors).min(MAX_USUAL_FAILURES), slot.seconds());
+        self.aborts.update(share(slot, Count::Aborts).min(MAX_USUAL_FAILURES), slot.seconds());
+        // The first seconds are averaged evenly, or a cold start would pass for the usual.
+        self.seconds += slot.seconds();
+        let weight = slot.seconds() * if self.seconds < 8.0 { HABIT / self.seconds } else { 1.0 };
+        self.cost.update(cost, weight);
+        self.rate.update(slot.rate(Count::Settled), weight);
+    }
+
+    /// Judges the last few seconds, and the last second alone, where a fault shows first.
+    pub fn doubt(&self, recent: &Sample, latest: &Sample) -> Option<Doubt> {
+        let risen = |count, usual: &LowPass| {
+            let share = share(recent, count);
+            let risen = share > 2.0 * usual.value().unwrap_or(0.0) + RISE;
+            (risen && recent.count(count) >= 2.0).then_some(100.0 * share)
+        };
+        if share(recent, Count::Untimed) > MAX_UNTIMED {
+            Some(Doubt::Untimed { percent: 100.0 * share(recent, Count::Untimed) })
+        } else if share(recent, Count::Lost) > MAX_LOST {
+            Some(Doubt::Lost(recent.counts[Count::Lost]))
+        } else if let Some(percent) = risen(Count::Errors, &self.errors) {
+            Some(Doubt::Errors { percent })
+        } else if let Some(percent) = risen(Count::Aborts, &self.aborts) {
+            Some(Doubt::Aborts { percent })
+        } else {
+            self.cheaper(latest).or_else(|| self.cheaper(recent))
+        }
+    }
+
+    /// More load makes each request cheaper too, by sharing wakeups and background work. So the
+    /// usual cost is discounted by the square root of any rise in the rate.
+    fn cheaper(&self, sample: &Sample) -> Option<Doubt> {
+        let (now, before) = (cost(sample)?, self.cost.value()?);
+        let discount = (self.rate.value()? / sample.rate(Count::Settled)).min(1.0).sqrt();
+        let cheaper = Doubt::Cheaper { before: Millis(before * 1e3), now: Millis(now * 1e3) };
+        (now < CHEAPER * before * discount).then_some(cheaper)
+    }
+}
+
+fn cost(sample: &Sample) -> Option<f64> {
+    let requests = sample.count(Count::Settled);
+    (requests >= 10.0).then(|| sample.cpu.used.as_secs_f64() / requests)
+}
+
+pub fn share(sample: &Sample, count: Count) -> f64 {
+    let traffic = sample.count(Count::Arrivals) + sample.count(Count::Untimed);
+    (sample.count(count) / traffic.max(1.0)).min(1.0)
+}

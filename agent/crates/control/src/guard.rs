@@ -1,0 +1,228 @@
+//! The safety rules. Every proposal passes through here, and nothing else can make a command.
+
+use crate::estimate::Verdict;
+use crate::node::ServiceId;
+use crate::policy::{Decision, Proposal};
+use crate::reason::{Motive, Reason};
+use crate::sample::Reading;
+use crate::service::Spec;
+use crate::setting::{Bandwidth, CpuSetting, Weight};
+use crate::units::{Cores, Limit};
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+/// The floor when the config gives none.
+const FLOOR: Cores = Cores(0.01);
+/// The most that a weight is multiplied by.
+pub const MAX_BOOST: f64 = 64.0;
+/// After this many failed writes in a row, the agent lets go.
+const MAX_FAILURES: u32 = 3;
+const RETRY: Duration = Duration::from_secs(1);
+/// A raise that has stood this long on a healthy service is no longer on trial.
+const PROVEN: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    #[default]
+    Observe,
+    GrowOnly,
+    Enforce,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    Set(CpuSetting),
+    /// Puts back the originals, wherever the value is still ours.
+    Release,
+}
+
+/// Cannot be made outside this crate.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Command {
+    pub service: ServiceId,
+    pub action: Action,
+    pub motive: Motive,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Done,
+    Failed(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Guard {
+    pub original: CpuSetting,
+    /// What is in force or, for a service that is only observed, what would be.
+    pub setting: CpuSetting,
+    /// Why the agent keeps its hands off, until the next reload.
+    pub halt: Option<Reason>,
+    /// Something of ours may be in the cgroup.
+    pub written: bool,
+    failures: u32,
+    retry_at: Duration,
+    /// The limit under which the service was last seen healthy. Nothing else justifies a cut.
+    proven: Limit,
+    changed_at: Duration,
+}
+
+impl Guard {
+    pub fn new(original: CpuSetting) -> Self {
+        Self {
+            original,
+            setting: original,
+            halt: None,
+            written: false,
+            failures: 0,
+            retry_at: Duration::ZERO,
+            proven: original.bandwidth.limit(),
+            changed_at: Duration::ZERO,
+        }
+    }
+
+    /// Compares the cgroup with what it should hold.
+    pub fn watch(&mut self, found: CpuSetting, outcome: Option<&Outcome>, now: Duration) {
+        match outcome {
+            Some(Outcome::Done) => self.failures = 0,
+            Some(Outcome::Failed(why)) => {
+                self.failures += 1;
+                self.retry_at = now + RETRY * self.failures;
+                if self.failures >= MAX_FAILURES {
+                    self.halt.get_or_insert_with(|| Reason::Refused(why.clone()));
+                }
+            }
+            None => {}
+        }
+        if !self.written {
+            if found != self.original {
+                *self = Self { halt: self.halt.take(), ..Self::new(found) };
+            }
+        } else if matches!(outcome, Some(Outcome::Failed(_))) {
+            // A write may half succeed.
+            self.setting = found;
+        } else if found != self.setting {
+            self.halt = Some(Reason::Overridden(found.bandwidth.limit()));
+        }
+    }
+
+    /// Ends a halt, and forgets what an observed service would have been given.
+    pub fn renew(&mut self) {
+        if !self.written {
+            *self = Self::new(self.original);
+        }
+    }
+
+    pub fn writes(&self, spec: &Spec, reading: &Reading) -> bool {
+        spec.mode != Mode::Observe && self.halt.is_none() && reading.conditions.refusal.is_none()
+    }
+
+    pub fn boost(&self) -> f64 {
+        match (self.setting.weight, self.original.weight) {
+            (Weight::Share(now), Weight::Share(original)) => now as f64 / original as f64,
+            _ => 1.0,
+        }
+    }
+
+    /// The original, unless the config says otherwise; and never above what an ancestor allows.
+    pub fn ceiling(&self, spec: &Spec, reading: &Reading) -> Limit {
+        let original = self.original.bandwidth.limit();
+        let own = spec.max.filter(|_| spec.limit).map_or(original, Limit::At);
+        let own = if spec.mode == Mode::GrowOnly { own.max(original) } else { own };
+        match &reading.conditions.cap {
+            Some(cap) if own > original => own.min(Limit::At(cap.cores)).max(original),
+            _ => own,
+        }
+    }
+
+    /// The least that the limit may be set to now.
+    pub fn floor(&mut self, spec: &Spec, reading: &Reading, verdict: &Verdict, now: Duration) -> Limit {
+        let limit = self.setting.bandwidth.limit();
+        if *verdict == Verdict::Meeting && (limit < self.proven || now >= self.changed_at + PROVEN) {
+            self.proven = limit;
+        }
+        let mut floor = Limit::At(spec.min.unwrap_or(FLOOR));
+        if spec.mode == Mode::GrowOnly || !spec.limit {
+            floor = floor.max(self.original.bandwidth.limit());
+        }
+        if *verdict != Verdict::Meeting && !spec.bounds_only {
+            floor = floor.max(self.proven.min(limit));
+        }
+        floor.min(self.ceiling(spec, reading))
+    }
+
+    /// Turns a decision into what is safe to do about it.
+    pub fn review(&mut self, decision: &Decision, bounds: &Bounds, reading: &Reading, writes: bool, now: Duration) -> Option<(Action, Motive)> {
+        if self.written && !writes {
+            *self = Self { halt: self.halt.take(), ..Self::new(self.original) };
+            return Some((Action::Release, Motive::Release));
+        }
+        if now < self.retry_at {
+            return None;
+        }
+        let proposal = decision.limit.or_else(|| self.back_within(bounds));
+        let bandwidth = proposal.map(|proposal| self.bounded(proposal, bounds, reading));
+        let boost = decision.boost.unwrap_or(self.boost()).clamp(1.0, bounds.boost);
+        let weight = match self.original.weight {
+            _ if bounds.best_effort => reading.conditions.least_weight,
+            Weight::Share(original) => Weight::Share(((original as f64 * boost).round() as u64).min(reading.conditions.most_weight.max(original))),
+            Weight::Idle => Weight::Idle,
+        };
+        let setting = CpuSetting { bandwidth: bandwidth.unwrap_or(self.setting.bandwidth), weight };
+        let motive = match proposal {
+            _ if setting == self.setting => return None,
+            Some(proposal) if setting.bandwidth != self.setting.bandwidth => {
+                self.changed_at = now;
+                proposal.motive
+            }
+            _ if bounds.best_effort => Motive::BestEffort,
+            _ => Motive::Contention,
+        };
+        self.setting = setting;
+        self.written |= writes;
+        writes.then_some((Action::Set(setting), motive))
+    }
+
+    /// Brings a limit of ours back inside bounds that a reload has moved.
+    fn back_within(&self, bounds: &Bounds) -> Option<Proposal> {
+        let now = self.setting.bandwidth;
+        let cores = now.limit().cores().filter(|_| now != self.original.bandwidth)?;
+        let slack = |factor| Limit::At(Cores(cores.0 * factor));
+        let outside = slack(1.001) < bounds.floor || slack(0.999) > bounds.ceiling;
+        outside.then(|| Proposal { cores, period: now.period(), burst: now.burst(), motive: Motive::Bounds })
+    }
+
+    fn bounded(&self, proposal: Proposal, bounds: &Bounds, reading: &Reading) -> Bandwidth {
+        let (original, now) = (self.original.bandwidth, self.setting.bandwidth);
+        let wanted = if proposal.cores.0 > 0.0 { Limit::At(proposal.cores) } else { now.limit() };
+        let limit = wanted.max(bounds.floor).min(bounds.ceiling);
+        // A limit of every CPU, or of all that an ancestor allows, holds nothing back.
+        let most = reading.conditions.cap.as_ref().map_or(bounds.cpus, |cap| Cores(cap.cores.0.min(bounds.cpus.0)));
+        match limit {
+            _ if limit == original.limit() => original,
+            Limit::At(cores) if cores >= most && original.limit() > limit && bounds.ceiling >= original.limit() => original,
+            _ if limit == now.limit() && limit != wanted => now,
+            Limit::At(cores) => {
+                let burst = if reading.conditions.can_burst { proposal.burst } else { Duration::ZERO };
+                Bandwidth::new(cores, proposal.period, burst)
+            }
+            Limit::Unlimited => original,
+        }
+    }
+}
+
+pub struct Bounds {
+    pub floor: Limit,
+    pub ceiling: Limit,
+    pub cpus: Cores,
+    /// The most that the weight may be multiplied by.
+    pub boost: f64,
+    pub best_effort: bool,
+}
+
+impl Command {
+    pub(crate) fn new(service: ServiceId, (action, motive): (Action, Motive)) -> Self {
+        Self { service, action, motive }
+    }
+}

@@ -1,0 +1,126 @@
+//! The step function, over every service on a node.
+
+use crate::guard::{Command, Mode, Outcome};
+use crate::policy::Policy;
+use crate::reason::{Cause, Reason};
+use crate::report::Report;
+use crate::sample::Reading;
+use crate::service::{Service, Spec};
+use crate::units::Cores;
+use std::collections::BTreeMap;
+use std::time::Duration;
+use trimtab_abi::{Alarm, Tripwire};
+
+/// How long lower priorities go on giving way after the service that they gave way to recovers.
+const COURTESY: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ServiceId(u64);
+
+pub struct Input<'a> {
+    /// Any clock that does not go back.
+    pub now: Duration,
+    /// The services that are due, or that have raised an alarm.
+    pub observations: &'a [Observation],
+}
+
+pub struct Observation {
+    pub service: ServiceId,
+    /// Or why the service cannot be found.
+    pub reading: Result<Reading, String>,
+    pub alarm: Option<Alarm>,
+    /// What became of its last command.
+    pub outcome: Option<Outcome>,
+}
+
+#[derive(Debug, Default)]
+pub struct Output {
+    pub commands: Vec<Command>,
+    /// One for each observation.
+    pub watches: Vec<Watch>,
+}
+
+/// When to look at a service again.
+#[derive(Clone, Copy, Debug)]
+pub struct Watch {
+    pub service: ServiceId,
+    pub next_sample: Duration,
+    pub tripwire: Option<Tripwire>,
+}
+
+/// The most important service that contention has kept from its target.
+struct Claim {
+    name: String,
+    priority: i32,
+    until: Duration,
+}
+
+pub struct Node {
+    cpus: Cores,
+    services: BTreeMap<ServiceId, Service>,
+    next_id: u64,
+    claim: Option<Claim>,
+}
+
+impl Node {
+    pub fn new(cpus: Cores) -> Self {
+        Self { cpus, services: BTreeMap::new(), next_id: 0, claim: None }
+    }
+
+    /// `policy` is called for each cgroup that the service comes to live in.
+    pub fn add(&mut self, spec: Spec, policy: impl Fn() -> Box<dyn Policy> + Send + 'static) -> ServiceId {
+        self.next_id += 1;
+        let (make_policy, instance) = (Box::new(policy), Err(Reason::Learning));
+        let service = Service { spec, make_policy, paused: false, yields_to: None, instance };
+        self.services.insert(ServiceId(self.next_id), service);
+        ServiceId(self.next_id)
+    }
+
+    /// The caller releases its cgroup.
+    pub fn remove(&mut self, id: ServiceId) {
+        self.services.remove(&id);
+    }
+
+    /// Takes a reloaded spec, keeps what was learned, and ends a pause or an override.
+    pub fn renew(&mut self, id: ServiceId, spec: Spec) {
+        let Some(service) = self.services.get_mut(&id) else { return };
+        if let Ok(instance) = &mut service.instance {
+            instance.guard.renew();
+        }
+        (service.spec, service.paused) = (spec, false);
+    }
+
+    /// Each service's next step releases it.
+    pub fn pause(&mut self) {
+        self.services.values_mut().for_each(|service| service.paused = true);
+    }
+
+    pub fn step(&mut self, input: &Input) -> Output {
+        let mut output = Output::default();
+        self.claim.take_if(|claim| claim.until < input.now);
+        for observation in input.observations {
+            let Some(service) = self.services.get_mut(&observation.service) else { continue };
+            let priority = service.spec.priority;
+            let above = self.claim.as_ref().filter(|claim| claim.priority > priority);
+            service.yields_to = above.map(|claim| claim.name.clone());
+            let (action, watch) = service.step(observation, input.now, self.cpus);
+            output.commands.extend(action.map(|action| Command::new(observation.service, action)));
+            output.watches.push(watch);
+            if above.is_none() && service.spec.mode != Mode::Observe && service.cause() == Some(Cause::Contention) {
+                let name = service.spec.name.clone();
+                self.claim = Some(Claim { name, priority, until: input.now + COURTESY });
+            }
+        }
+        output
+    }
+
+    /// The estimates, for display. They are worked out only when asked for.
+    pub fn report(&self, id: ServiceId) -> Option<Report> {
+        self.services.get(&id).map(Report::new)
+    }
+
+    /// The report's state alone, which is cheap.
+    pub fn state(&self, id: ServiceId) -> Option<crate::State> {
+        self.services.get(&id).map(crate::report::state)
+    }
+}

@@ -1,0 +1,141 @@
+//! Raw counters, and the one place where they become a span's worth of change.
+
+use crate::histogram::Histogram;
+use crate::setting::{CpuSetting, Weight};
+use crate::units::{Cores, Slo, Statistic};
+use std::time::Duration;
+use trimtab_abi::{Count, Counters, Counts};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CpuStat {
+    pub used: Duration,
+    /// These two move only as a throttle ends, which can be a period late.
+    pub throttled_periods: u64,
+    pub throttled: Duration,
+    /// Periods in which the ancestor that caps the service was throttled.
+    pub ancestor_throttled_periods: u64,
+    /// The time that some task waited for a CPU, where the kernel keeps pressure.
+    pub pressure: Option<Duration>,
+}
+
+/// The tightest limit above a service.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cap {
+    pub cgroup: String,
+    pub cores: Cores,
+}
+
+/// What the host allows, which changes rarely.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Conditions {
+    pub can_burst: bool,
+    /// What best-effort work is given.
+    pub least_weight: Weight,
+    pub most_weight: u64,
+    /// The ancestor whose siblings use the CPU, if the service's weight is not set there.
+    pub meets_rivals_at: Option<String>,
+    pub cap: Option<Cap>,
+    /// Why requests cannot be seen.
+    pub blind: Option<String>,
+    /// Why nothing may be written.
+    pub refusal: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Reading {
+    /// Differs for a cgroup that was made again under the same name.
+    pub instance: u64,
+    pub counters: Counters,
+    pub cpu: CpuStat,
+    pub setting: CpuSetting,
+    pub conditions: Conditions,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Sample {
+    pub span: Duration,
+    pub counts: Counts,
+    pub latency: Histogram,
+    pub run_queue: Histogram,
+    pub cpu: CpuStat,
+    /// Requests that wait at the end of the span.
+    pub in_flight: f64,
+}
+
+impl Sample {
+    pub fn between(before: &Reading, after: &Reading, span: Duration) -> Self {
+        let (old, new) = (&before.counters, &after.counters);
+        let (was, is) = (&before.cpu, &after.cpu);
+        let in_flight = new.counts[Count::Arrivals].wrapping_sub(new.counts[Count::Settled]);
+        Self {
+            span,
+            counts: new.counts.zip(&old.counts, u64::wrapping_sub),
+            latency: Histogram::between(&old.latency, &new.latency),
+            run_queue: Histogram::between(&old.run_queue, &new.run_queue),
+            cpu: CpuStat {
+                used: is.used.saturating_sub(was.used),
+                throttled_periods: is.throttled_periods.saturating_sub(was.throttled_periods),
+                throttled: is.throttled.saturating_sub(was.throttled),
+                ancestor_throttled_periods: (is.ancestor_throttled_periods)
+                    .saturating_sub(was.ancestor_throttled_periods),
+                pressure: is.pressure.zip(was.pressure).map(|(is, was)| is.saturating_sub(was)),
+            },
+            in_flight: in_flight.cast_signed().max(0) as f64,
+        }
+    }
+
+    /// Extends this sample by the one that follows it.
+    pub fn extend(&mut self, next: &Self) {
+        self.latency.merge(&next.latency);
+        self.run_queue.merge(&next.run_queue);
+        self.extend_counts(next);
+    }
+
+    pub(crate) fn extend_counts(&mut self, next: &Self) {
+        self.span += next.span;
+        self.counts = self.counts.zip(&next.counts, u64::wrapping_add);
+        self.cpu.used += next.cpu.used;
+        self.cpu.throttled_periods += next.cpu.throttled_periods;
+        self.cpu.throttled += next.cpu.throttled;
+        self.cpu.ancestor_throttled_periods += next.cpu.ancestor_throttled_periods;
+        self.cpu.pressure = next.cpu.pressure.map(|more| more + self.cpu.pressure.unwrap_or_default());
+        self.in_flight = next.in_flight;
+    }
+
+    pub fn seconds(&self) -> f64 {
+        self.span.as_secs_f64()
+    }
+
+    /// Signed, since a revised sample can take back more than the span added.
+    pub fn count(&self, count: Count) -> f64 {
+        self.counts[count].cast_signed() as f64
+    }
+
+    /// The count for each second.
+    pub fn rate(&self, count: Count) -> f64 {
+        self.count(count) / self.seconds().max(1e-6)
+    }
+
+    pub fn used(&self) -> Cores {
+        Cores(self.cpu.used.as_secs_f64() / self.seconds().max(1e-6))
+    }
+
+    pub fn throttled(&self) -> bool {
+        self.cpu.throttled_periods > 0 || !self.cpu.throttled.is_zero()
+    }
+
+    /// The target's statistic, as a multiple of the target.
+    pub fn over_target(&self, slo: Slo) -> Option<f64> {
+        let seconds = match slo.statistic {
+            Statistic::Mean => self.mean()?,
+            Statistic::Percentile(percent) => self.latency.percentile(percent)?.0 / 1e3,
+        };
+        Some(seconds / slo.target.as_secs_f64())
+    }
+
+    /// The mean latency in seconds.
+    pub fn mean(&self) -> Option<f64> {
+        let timed = self.latency.count();
+        (timed >= 1.0).then(|| self.count(Count::LatencyUs).max(timed) / timed / 1e6)
+    }
+}

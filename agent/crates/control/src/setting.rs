@@ -1,0 +1,134 @@
+//! A cgroup's CPU controls, exactly as the kernel holds them.
+
+use crate::units::{Cores, Limit, Millis};
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+/// The kernel's bounds (`tg_set_bandwidth` in `kernel/sched/core.c`).
+const MIN_QUOTA_US: u64 = 1000;
+const MAX_PERIOD_US: u64 = 1_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Quota {
+    Micros(u64),
+    Unlimited,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bandwidth {
+    pub quota: Quota,
+    pub period_us: u64,
+    /// Unused quota that is carried into later periods. Never more than the quota.
+    pub burst_us: u64,
+}
+
+impl Bandwidth {
+    pub const UNLIMITED: Self = Self { quota: Quota::Unlimited, period_us: 100_000, burst_us: 0 };
+
+    /// The nearest that the kernel accepts. A period grows if its quota would be too small.
+    pub fn new(cores: Cores, period: Duration, burst: Duration) -> Self {
+        let shortest_us = (MIN_QUOTA_US as f64 / cores.0).ceil() as u64;
+        let period_us = (period.as_micros() as u64).max(shortest_us).clamp(1000, MAX_PERIOD_US);
+        let quota_us = ((cores.0 * period_us as f64).round() as u64).max(MIN_QUOTA_US);
+        let burst_us = (burst.as_micros() as u64).min(quota_us);
+        Self { quota: Quota::Micros(quota_us), period_us, burst_us }
+    }
+
+    pub fn limit(&self) -> Limit {
+        match self.quota {
+            Quota::Micros(quota_us) => Limit::At(Cores(quota_us as f64 / self.period_us as f64)),
+            Quota::Unlimited => Limit::Unlimited,
+        }
+    }
+
+    pub fn period(&self) -> Duration {
+        Duration::from_micros(self.period_us)
+    }
+
+    pub fn burst(&self) -> Duration {
+        Duration::from_micros(self.burst_us)
+    }
+
+    /// The settings to pass through on the way to `target`, each one write from the last, and each
+    /// valid: a burst is never above its quota. Each write refills the quota, so there are no
+    /// spare ones. Where quota and period are `separate` files, a period changes with no quota
+    /// set, since a half-way ratio could starve the service or exceed what its parent allows.
+    pub fn path_to(self, target: Self, separate: bool) -> Vec<Self> {
+        let mut steps = vec![self];
+        let mut now = self;
+        if separate && self.period_us != target.period_us {
+            now.quota = Quota::Unlimited;
+            steps.push(now);
+            now.period_us = target.period_us;
+            steps.push(now);
+        }
+        if Quota::Micros(target.burst_us) <= now.quota && now.burst_us > target.burst_us
+            || now.quota == Quota::Unlimited
+        {
+            now.burst_us = target.burst_us;
+            steps.push(now);
+        }
+        steps.extend([Self { burst_us: now.burst_us, ..target }, target]);
+        steps.dedup();
+        steps.split_off(1)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Weight {
+    /// Runs only when its siblings do not, and is preempted at once.
+    #[default]
+    Idle,
+    /// `cpu.weight`, or `cpu.shares` on a hybrid host.
+    Share(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CpuSetting {
+    #[serde(flatten)]
+    pub bandwidth: Bandwidth,
+    pub weight: Weight,
+}
+
+impl Default for CpuSetting {
+    fn default() -> Self {
+        Self { bandwidth: Bandwidth::UNLIMITED, weight: Weight::Share(100) }
+    }
+}
+
+impl std::fmt::Display for CpuSetting {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let (bandwidth, [period, burst]) = (self.bandwidth, [self.bandwidth.period(), self.bandwidth.burst()].map(Millis::from));
+        write!(f, "{} (period {period}, burst {burst}, ", bandwidth.limit())?;
+        match self.weight {
+            Weight::Idle => write!(f, "idle)"),
+            Weight::Share(share) => write!(f, "weight {share})"),
+        }
+    }
+}
+
+impl CpuSetting {
+    /// What to leave behind: `original` wherever the value is still one of `ours`.
+    /// Someone else's quota keeps the period that it was written against.
+    pub fn restored(self, original: Self, ours: &[Self]) -> Self {
+        let (mut result, now) = (self, self.bandwidth);
+        let wrote = |same: &dyn Fn(&Bandwidth) -> bool| ours.iter().any(|our| same(&our.bandwidth));
+        if wrote(&|our| (our.quota, our.period_us) == (now.quota, now.period_us)) {
+            result.bandwidth = Bandwidth { burst_us: now.burst_us, ..original.bandwidth };
+        } else if now.quota == Quota::Unlimited && wrote(&|our| our.period_us == now.period_us) {
+            result.bandwidth.period_us = original.bandwidth.period_us;
+        }
+        if wrote(&|our| our.burst_us == now.burst_us) {
+            result.bandwidth.burst_us = original.bandwidth.burst_us;
+        }
+        if let Quota::Micros(quota_us) = result.bandwidth.quota {
+            result.bandwidth.burst_us = result.bandwidth.burst_us.min(quota_us);
+        }
+        if ours.iter().any(|our| our.weight == self.weight) {
+            result.weight = original.weight;
+        }
+        result
+    }
+}

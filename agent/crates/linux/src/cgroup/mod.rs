@@ -1,0 +1,81 @@
+//! Cgroups, named by their path in the v2 tree. On a hybrid host, CPU is limited through v1.
+
+mod cpu;
+mod lineage;
+mod tree;
+
+pub use cpu::CpuFiles;
+pub use lineage::Lineage;
+pub use tree::Tree;
+
+use crate::error::{AtPath, Error, Result, read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use trimtab_control::CpuStat;
+
+/// A cgroup that existed when it was opened.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Cgroup {
+    /// Its path in the v2 tree.
+    pub name: String,
+    pub folder: PathBuf,
+    /// The folder's inode, which is also the id that probes see. It is never used twice in a boot.
+    pub id: u64,
+}
+
+impl Cgroup {
+    /// False once it has been removed, even if another has its name.
+    pub fn exists(&self) -> bool {
+        self.folder.metadata().is_ok_and(|metadata| metadata.ino() == self.id)
+    }
+
+    /// Its own id, and those of the cgroups below it.
+    pub fn family(&self) -> Vec<u64> {
+        folders(&self.folder).map(|(_, id)| id).collect()
+    }
+
+    /// Its processes, and those of the cgroups below it.
+    pub fn processes(&self) -> Vec<u32> {
+        processes(&self.folder)
+    }
+
+    /// Use and pressure. Throttling is kept with the limit: see [`CpuFiles::throttling`].
+    pub fn stat(&self) -> Result<CpuStat> {
+        // A kernel can be built with pressure off.
+        let pressure = read(self.folder.join("cpu.pressure")).ok();
+        let pressure = pressure.and_then(|text| text.lines().next()?.rsplit_once('=')?.1.parse().ok());
+        let (used, pressure) = (usage(&self.folder)?, pressure.map(Duration::from_micros));
+        Ok(CpuStat { used, pressure, ..CpuStat::default() })
+    }
+}
+
+fn usage(folder: &Path) -> Result<Duration> {
+    let path = folder.join("cpu.stat");
+    let text = read(&path)?;
+    let micros = keyed(&text, "usage_usec").ok_or(Error::Malformed { path, text })?;
+    Ok(Duration::from_micros(micros))
+}
+
+/// The number after `key` in a file of keys and numbers.
+fn keyed(text: &str, key: &str) -> Option<u64> {
+    text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok())
+}
+
+/// A folder and those below it, each with its inode. Any that vanish meanwhile are left out.
+fn folders(top: &Path) -> impl Iterator<Item = (PathBuf, u64)> {
+    use walkdir::DirEntryExt;
+    let own = top.metadata().ok().map(|metadata| (top.to_owned(), metadata.ino()));
+    let walk = walkdir::WalkDir::new(top).min_depth(1).into_iter();
+    let below = walk.flatten().filter(|entry| entry.file_type().is_dir());
+    own.into_iter().chain(below.map(|entry| (entry.path().to_owned(), entry.ino())))
+}
+
+fn processes(top: &Path) -> Vec<u32> {
+    let lists = folders(top).flat_map(|(folder, _)| read(folder.join("cgroup.procs")));
+    lists.flat_map(|list| list.lines().flat_map(str::parse).collect::<Vec<_>>()).collect()
+}
+
+fn inode(folder: &Path) -> Result<u64> {
+    Ok(folder.metadata().at(folder)?.ino())
+}

@@ -1,0 +1,100 @@
+//! An HTTP service whose cost is known, because each request says what it should cost.
+
+use crate::load::Dialect;
+use crate::scratch::Scratch;
+use nix::time::ClockId;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::path::Path;
+use std::process::Stdio;
+use std::sync::Mutex;
+use std::thread;
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Work {
+    pub cpu: Duration,
+    pub sleep: Duration,
+    /// The sleep holds a lock that all requests share.
+    pub locked: bool,
+    /// Replies 503.
+    pub fails: bool,
+    /// The port of another such service, which is asked to do the sleeping and as much CPU again.
+    pub calls: Option<u16>,
+}
+
+impl Work {
+    pub fn cpu(cpu: Duration) -> Self {
+        Self { cpu, ..Self::default() }
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        let (cpu, sleep) = (self.cpu.as_micros(), self.sleep.as_micros());
+        let (locked, fails) = (u8::from(self.locked), u8::from(self.fails));
+        Dialect::http(&format!("/{cpu}/{sleep}/{locked}/{fails}/{}", self.calls.unwrap_or(0)))
+    }
+
+    fn parse(request_line: &str) -> Self {
+        let path = request_line.split(' ').nth(1).unwrap_or_default();
+        let mut numbers = path.split('/').skip(1).map(|field| field.parse().unwrap_or(0_u64));
+        let [cpu, sleep, locked, fails, calls] = std::array::from_fn(|_| numbers.next().unwrap_or(0));
+        let [cpu, sleep] = [cpu, sleep].map(|us| Duration::from_micros(us.min(10_000_000)));
+        let calls = u16::try_from(calls).ok().filter(|port| *port != 0);
+        Self { cpu, sleep, locked: locked == 1, fails: fails == 1, calls }
+    }
+}
+
+/// Runs [`serve`] in the cgroup, by way of the `trimtab` executable. Returns where it listens.
+pub fn start(scratch: &mut Scratch, trimtab: &Path) -> io::Result<SocketAddr> {
+    let mut command = scratch.command(trimtab);
+    let child = scratch.spawn(command.arg("built-in-service").stdin(Stdio::piped()).stdout(Stdio::piped()))?;
+    let mut line = String::new();
+    BufReader::new(child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?).read_line(&mut line)?;
+    line.trim().parse().map_err(|_| io::Error::other("the built-in service did not start"))
+}
+
+/// Prints its address on loopback, and serves until standard input closes.
+pub fn serve() -> io::Result<()> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    writeln!(io::stdout(), "{}", listener.local_addr()?)?;
+    thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            thread::Builder::new().stack_size(128 << 10).spawn(move || converse(&stream)).ok();
+        }
+    });
+    io::stdin().read_to_end(&mut Vec::new()).map(drop)
+}
+
+fn converse(mut stream: &TcpStream) -> io::Result<()> {
+    static LOCK: Mutex<()> = Mutex::new(());
+    stream.set_nodelay(true)?;
+    let (mut lines, mut downstream) = (BufReader::new(stream).lines(), None);
+    while let Some(line) = lines.next() {
+        let work = Work::parse(&line?);
+        lines.find(|line| !line.as_ref().is_ok_and(|line| !line.is_empty()));
+        burn(work.cpu)?;
+        if let Some(port) = work.calls {
+            let stream = match &mut downstream {
+                Some(stream) => stream,
+                none => none.insert(TcpStream::connect((Ipv4Addr::LOCALHOST, port))?),
+            };
+            Work { calls: None, ..work }.dialect().call(stream)?;
+        } else if !work.sleep.is_zero() {
+            let _held = work.locked.then(|| LOCK.lock());
+            thread::sleep(work.sleep);
+        }
+        let status = if work.fails { "503 Service Unavailable" } else { "200 OK" };
+        stream.write_all(format!("HTTP/1.1 {status}\r\nContent-Length: 3\r\n\r\nok\n").as_bytes())?;
+    }
+    Ok(())
+}
+
+/// Counts the thread's own CPU time, so throttling and waiting do not shorten the work.
+fn burn(cpu: Duration) -> io::Result<()> {
+    let spent = || ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from);
+    let until = spent()? + cpu;
+    while spent()? < until {
+        (0..500_u32).for_each(|turn| _ = std::hint::black_box(turn));
+    }
+    Ok(())
+}

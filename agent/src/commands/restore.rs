@@ -1,0 +1,57 @@
+//! `trimtab restore`.
+
+use crate::cli::Results;
+use crate::config::Config;
+use crate::daemon::socket::{Request, ask};
+use anyhow::Result;
+use std::path::Path;
+use trimtab_linux::cgroup::Tree;
+use trimtab_linux::{Journal, Restored, recover, restore_all};
+
+#[derive(Default, serde::Serialize)]
+pub struct Restoration {
+    /// An agent was running. It has restored the originals itself, and waits for a SIGHUP.
+    agent_paused: bool,
+    restored: Vec<Restored>,
+    errors: Vec<String>,
+}
+
+pub fn run(state_dir: &Path, config: &Path) -> Result<Restoration> {
+    crate::daemon::check_private(state_dir)?;
+    // An agent that does not answer is about to be killed by its guardian, or holds its locks.
+    if matches!(ask(state_dir, Request::Restore), Ok(Some(_))) {
+        return Ok(Restoration { agent_paused: true, ..Restoration::default() });
+    }
+    let (tree, journal) = (Tree::discover()?, Journal::new(state_dir)?);
+    let mut results = restore_all(&tree, &journal);
+    // Each cgroup carries a copy of its entry, in case the journal is gone.
+    let configured = Config::load(config).ok().filter(|config| config.state_dir == state_dir);
+    let cgroups = configured.iter().flat_map(|config| &config.services).flat_map(|service| tree.open(&service.target.cgroup));
+    results.extend(cgroups.filter_map(|cgroup| recover(&cgroup, &journal).ok().flatten().map(Ok)));
+    let mut restoration = Restoration::default();
+    for result in results {
+        match result {
+            Ok(restored) => restoration.restored.push(restored),
+            Err(error) => restoration.errors.push(error.to_string()),
+        }
+    }
+    Ok(restoration)
+}
+
+impl Results for Restoration {
+    fn text(&self) -> String {
+        let errors = self.errors.iter().map(|error| format!("cannot restore: {error}"));
+        let lines: Vec<_> = self.restored.iter().map(ToString::to_string).chain(errors).collect();
+        if self.agent_paused {
+            "The running agent has restored the originals, and is paused until a SIGHUP.".into()
+        } else if lines.is_empty() {
+            "There is nothing to restore.".into()
+        } else {
+            lines.join("\n")
+        }
+    }
+
+    fn succeeded(&self) -> bool {
+        self.errors.is_empty()
+    }
+}

@@ -1,0 +1,234 @@
+//! Joins the kernel to the pure control loop: reads what is due, steps, and carries out commands.
+
+use super::found::{Found, Host};
+use super::self_test;
+use crate::config::{Config, MAX_SERVICES, Service};
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::os::fd::BorrowedFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tracing::{debug, error, info, warn};
+use trimtab_abi::Alarm;
+use trimtab_control::{Action, Cores, Input, Mode, Node, Observation, Outcome, Report, ServiceId, State};
+use trimtab_linux::cgroup::Tree;
+use trimtab_linux::probes::Probes;
+use trimtab_linux::{Error, Journal, Restored, restore_all};
+
+/// A reload can add this many services, or as many as there were at the start.
+const SPARE_SLOTS: usize = 64;
+/// Services that are due this soon are sampled together, to save a wakeup.
+const SLACK: Duration = Duration::from_millis(5);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub services: Vec<Report>,
+    pub probes: Vec<ProbeReport>,
+    pub cluster: Cluster,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ProbeReport {
+    pub name: String,
+    pub active: bool,
+    /// Why it failed.
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Cluster {
+    /// Live nodes, this one included.
+    pub members: usize,
+}
+
+struct Tracked {
+    service: Service,
+    found: Option<Found>,
+    due: Duration,
+    outcome: Option<Outcome>,
+    logged: State,
+}
+
+/// Dropping it restores the originals.
+pub struct Agent {
+    tracked: BTreeMap<ServiceId, Tracked>,
+    host: Host,
+    node: Node,
+    start: Instant,
+    /// The `trimtab` executable, which holds the self-test's service.
+    program: PathBuf,
+    capacity: usize,
+}
+
+impl Agent {
+    pub fn start(config: &Config, program: &Path) -> Result<Self> {
+        let (tree, journal) = (Tree::discover()?, Journal::new(&config.state_dir)?);
+        log_restored(restore_all(&tree, &journal));
+        let capacity = (config.services.len() + config.services.len().max(SPARE_SLOTS)).min(MAX_SERVICES);
+        // One more for the self-test.
+        let probes = Probes::load(capacity as u32 + 1)?;
+        let cpus = nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_ONLN)?.unwrap_or(1);
+        let mut agent = Self {
+            tracked: BTreeMap::new(),
+            host: Host { tree, journal, probes, self_test: None, instances: 0 },
+            node: Node::new(Cores(cpus as f64)),
+            start: Instant::now(),
+            program: program.into(),
+            capacity,
+        };
+        agent.reload(config)?;
+        agent.claim_all()?;
+        if let Some(why) = &agent.host.probes.scheduler_failure {
+            warn!("the scheduler probe failed, so run-queue delay is unknown: {why}");
+        }
+        Ok(agent)
+    }
+
+    /// A refusal that only the operator can mend stops the start.
+    fn claim_all(&mut self) -> Result<()> {
+        for Tracked { service, found, .. } in self.tracked.values_mut() {
+            let Ok(opened) = Found::open(service, &mut self.host) else { continue };
+            if let Err(error @ (Error::Locked(_) | Error::Protected { .. } | Error::ReadOnly(_))) = found.insert(opened).take_control(service, &mut self.host) {
+                return Err(service.place.mistake(error).into());
+            }
+        }
+        Ok(())
+    }
+
+    pub fn reload(&mut self, config: &Config) -> Result<()> {
+        let (wanted, most) = (config.services.len(), self.capacity);
+        ensure!(wanted <= most, "{wanted} services need a restart, since the probes were sized for {most}");
+        let is_new = |service: &Service| self.tracked.values().all(|each| each.service.target.cgroup != service.target.cgroup);
+        let added = config.services.iter().filter(|service| is_new(service)).cloned().collect();
+        Config { services: added, state_dir: config.state_dir.clone() }.check_cgroups(&self.host.tree)?;
+        let writes = config.services.iter().any(|service| service.spec.mode != Mode::Observe);
+        if writes && self.host.self_test != Some(Ok(())) {
+            let result = self_test::run(&self.host.tree, &mut self.host.probes, &self.program);
+            self.host.self_test = Some(result.map_err(|error| format!("{error:#}")));
+        }
+
+        let mut services: Vec<&Service> = config.services.iter().collect();
+        self.tracked.retain(|id, tracked| {
+            let same = |service: &&Service| service.spec.name == tracked.service.spec.name && service.target == tracked.service.target;
+            let Some(service) = services.iter().position(same).map(|at| services.remove(at)) else {
+                self.node.remove(*id);
+                tracked.found.take().into_iter().for_each(|found| found.close(&mut self.host));
+                return false;
+            };
+            self.node.renew(*id, service.spec.clone());
+            (tracked.service, tracked.due) = (service.clone(), Duration::ZERO);
+            tracked.found.iter_mut().for_each(Found::survey_soon);
+            true
+        });
+        for service in services {
+            let policy = Arc::clone(&service.policy);
+            let id = self.node.add(service.spec.clone(), move || policy());
+            let tracked = Tracked { service: service.clone(), found: None, due: Duration::ZERO, outcome: None, logged: State::Learning };
+            self.tracked.insert(id, tracked);
+        }
+        Ok(())
+    }
+
+    pub fn alarm_descriptor(&self) -> BorrowedFd<'_> {
+        self.host.probes.alarm_descriptor()
+    }
+
+    pub fn next_due(&self) -> Instant {
+        let idle = self.start.elapsed() + Duration::from_secs(60);
+        self.start + self.tracked.values().map(|tracked| tracked.due).min().unwrap_or(idle)
+    }
+
+    /// Puts the originals back now, and keeps them until a reload.
+    pub fn pause(&mut self) {
+        self.node.pause();
+        self.tracked.values_mut().for_each(|tracked| tracked.due = Duration::ZERO);
+        self.tick();
+    }
+
+    /// Steps each service that has raised an alarm, and then each that is due.
+    pub fn tick(&mut self) {
+        self.answer_alarms();
+        let soon = self.start.elapsed() + SLACK;
+        let due: Vec<_> = self.tracked.iter().filter(|(_, tracked)| tracked.due <= soon).map(|(id, _)| *id).collect();
+        for id in due {
+            self.step(id, None);
+            self.answer_alarms();
+        }
+        self.host.probes.flush_log();
+    }
+
+    fn answer_alarms(&mut self) {
+        // Only a service's latest alarm matters.
+        let alarms: BTreeMap<u32, Alarm> = self.host.probes.take_alarms().into_iter().map(|alarm| (alarm.slot, alarm)).collect();
+        for (slot, alarm) in alarms {
+            let owner = self.tracked.iter().find(|(_, tracked)| tracked.found.as_ref().is_some_and(|found| found.slot() == slot));
+            if let Some((id, _)) = owner {
+                self.step(*id, Some(alarm));
+            }
+        }
+    }
+
+    fn step(&mut self, id: ServiceId, alarm: Option<Alarm>) {
+        let Some(tracked) = self.tracked.get_mut(&id) else { return };
+        let reading = tracked.read(&mut self.host, self.start.elapsed());
+        let observations = &[Observation { service: id, reading, alarm, outcome: tracked.outcome.take() }];
+        let output = self.node.step(&Input { now: self.start.elapsed(), observations });
+        let name = &tracked.service.spec.name;
+        if let Some(found) = &mut tracked.found {
+            for command in &output.commands {
+                match (tracked.outcome.insert(found.apply(command)), command.action) {
+                    (Outcome::Failed(why), _) => error!("{name:?}: {why}"),
+                    (Outcome::Done, Action::Set(setting)) => debug!("{name:?}: {setting}, since {}", command.motive),
+                    (Outcome::Done, Action::Release) => info!("{name:?}: restored the originals"),
+                }
+            }
+            output.watches.iter().for_each(|watch| found.arm(watch.tripwire, &mut self.host));
+        }
+        output.watches.iter().for_each(|watch| tracked.due = watch.next_sample);
+        if self.node.state(id) != Some(tracked.logged) && let Some(Report { state, reason, .. }) = self.node.report(id) {
+            tracked.logged = state;
+            match state {
+                State::Learning | State::Idle | State::Meeting => info!("{name:?} is {state}: {reason}"),
+                _ => warn!("{name:?} is {state}: {reason}"),
+            }
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        let report = |name: &str, failure: Option<String>| ProbeReport { name: name.into(), active: failure.is_none(), reason: failure };
+        let sockets = report("sockets", self.host.self_test.clone().and_then(Result::err));
+        Status {
+            services: self.tracked.keys().filter_map(|id| self.node.report(*id)).collect(),
+            probes: vec![sockets, report("scheduler", self.host.probes.scheduler_failure.clone())],
+            cluster: Cluster { members: 1 },
+        }
+    }
+}
+
+impl Tracked {
+    fn read(&mut self, host: &mut Host, now: Duration) -> Result<trimtab_control::Reading, String> {
+        if let Some(gone) = self.found.take_if(|found| !found.cgroup.exists()) {
+            gone.close(host);
+        }
+        let found = match &mut self.found {
+            Some(found) => Ok(found),
+            none => Found::open(&self.service, host).map(|found| none.insert(found)),
+        };
+        found.and_then(|found| found.read(&self.service, host, now)).map_err(|error| {
+            // What cannot be read cannot be steered, so the originals go back.
+            self.found.take().into_iter().for_each(|found| found.close(host));
+            if error.is_gone() { format!("there is no cgroup {}", self.service.target.cgroup) } else { error.to_string() }
+        })
+    }
+}
+
+pub(super) fn log_restored(results: Vec<Result<Restored, Error>>) {
+    for result in results {
+        match result {
+            Ok(restored) => warn!("{restored}"),
+            Err(error) => error!("cannot restore: {error}"),
+        }
+    }
+}

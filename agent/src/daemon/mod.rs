@@ -1,0 +1,99 @@
+//! The daemon's loop: timers, alarms, signals and the control socket around an [`Agent`].
+
+mod agent;
+mod found;
+pub mod guardian;
+mod self_test;
+pub mod socket;
+
+pub use agent::{Agent, ProbeReport, Status};
+
+use crate::config::Config;
+use anyhow::{Context, Result, bail};
+use guardian::Guardian;
+use socket::Request;
+use std::fs::{DirBuilder, File};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::Path;
+use tokio::net::unix::pipe::Receiver;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{MissedTickBehavior, interval, sleep_until};
+use tracing::{error, info};
+use trimtab_linux::cgroup::Tree;
+
+pub fn run(path: &Path) -> Result<()> {
+    let config = Config::load(path)?;
+    trimtab_linux::privileges::check()?;
+    config.check_cgroups(&Tree::discover()?)?;
+    let _lock = lock_state_dir(&config.state_dir)?;
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(serve(path, config))
+}
+
+async fn serve(path: &Path, config: Config) -> Result<()> {
+    let [stop, interrupt, reload] = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].map(signal);
+    let (mut stop, mut interrupt, mut reload) = (stop?, interrupt?, reload?);
+    // Declared first, so that it outlives the agent's own restoring.
+    let mut guardian;
+    let mut agent = Agent::start(&config, Path::new("/proc/self/exe"))?;
+    guardian = Guardian::start(&config.state_dir)?;
+    let mut server = socket::Server::bind(&config.state_dir)?;
+    // Not a pipe, but only its readiness is used.
+    let alarms = Receiver::from_owned_fd_unchecked(agent.alarm_descriptor().try_clone_to_owned()?)?;
+    let mut heartbeat = interval(guardian::HEARTBEAT);
+    heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    info!("watching {} services", config.services.len());
+    loop {
+        tokio::select! {
+            _ = stop.recv() => break,
+            _ = interrupt.recv() => break,
+            _ = heartbeat.tick() => guardian.beat()?,
+            () = sleep_until(agent.next_due().into()) => agent.tick(),
+            ready = alarms.readable() => {
+                ready?;
+                alarms.try_io(|| Err::<(), _>(std::io::ErrorKind::WouldBlock.into())).ok();
+                agent.tick();
+            }
+            _ = reload.recv() => match load_again(path, &config, &mut agent) {
+                Ok(()) => info!("reloaded {}", path.display()),
+                Err(mistake) => error!("{mistake:#}; the last good config stays in force"),
+            },
+            Some((request, reply)) = server.requests.recv() => {
+                if request == Request::Restore {
+                    agent.pause();
+                }
+                reply.send(agent.status()).ok();
+            }
+        }
+    }
+    info!("stopping, and restoring the originals");
+    Ok(())
+}
+
+fn load_again(path: &Path, first: &Config, agent: &mut Agent) -> Result<()> {
+    let config = Config::load(path)?;
+    if config.state_dir != first.state_dir {
+        bail!("{}: state_dir changes only with a restart", path.display());
+    }
+    agent.reload(&config)
+}
+
+/// The journal tells root what to write where, so nobody else may be able to change it.
+fn lock_state_dir(folder: &Path) -> Result<File> {
+    let shown = folder.display();
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).with_context(|| format!("cannot make state_dir {shown}"))?;
+    check_private(folder)?;
+    let lock = File::open(folder)?;
+    if lock.try_lock().is_err() {
+        bail!("another agent is using {shown}; stop it, or give this one its own state_dir");
+    }
+    Ok(lock)
+}
+
+pub fn check_private(folder: &Path) -> Result<()> {
+    match folder.metadata() {
+        Ok(found) if found.mode() & 0o022 != 0 || ![0, nix::unistd::geteuid().as_raw()].contains(&found.uid()) => {
+            bail!("others can write to state_dir {}; use a folder of its own, owned by root with mode 700", folder.display())
+        }
+        _ => Ok(()),
+    }
+}

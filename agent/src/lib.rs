@@ -1,0 +1,10 @@
+//! The agent: its commands, its config and the daemon's loop. The benchmarks use it as a library.
+
+mod cli;
+mod commands;
+pub mod config;
+pub mod daemon;
+pub mod plot;
+pub mod table;
+
+pub use cli::Cli;

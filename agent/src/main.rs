@@ -1,0 +1,12 @@
+use clap::Parser;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    match trimtab::Cli::parse().run() {
+        Ok(code) => code,
+        Err(error) => {
+            eprintln!("trimtab: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! The project's own tasks: `cargo xtask --help`.
+
+mod ebpf;
+mod guest;
+mod packages;
+mod shell;
+mod test;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Rebuild the probe object that the agent embeds.
+    BuildEbpf(ebpf::Options),
+    /// Run the lints and the tests, installing what they need.
+    Test(test::Options),
+    /// Run system tests in a QEMU guest with Debian's kernel and pure cgroup v2.
+    Guest(guest::Options),
+    /// Run a live benchmark: `cargo xtask bench --help`.
+    #[command(disable_help_flag = true)]
+    Bench {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+}
+
+fn main() -> Result<()> {
+    std::env::set_current_dir(shell::workspace())?;
+    match Task::parse() {
+        Task::BuildEbpf(options) => ebpf::run(&options),
+        Task::Test(options) => test::run(&options),
+        Task::Guest(options) => guest::run(&options),
+        Task::Bench { arguments } => test::bench(&arguments),
+    }
+}

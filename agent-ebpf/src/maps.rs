@@ -65,7 +65,12 @@ pub fn value<T>(found: Option<*mut T>) -> Option<&'static mut T> {
 /// A socket's value in `map`. aya's own accessor takes only an address hook's context.
 #[inline(always)]
 pub fn stored<T>(map: &SkStorage<T>, sk: *mut bpf_sock, create: bool) -> Option<&'static mut T> {
-    let (map, flags) = (ptr::from_ref(map).cast_mut(), if create { BPF_SK_STORAGE_GET_F_CREATE } else { 0 });
+    let (map, flags) =
+        (ptr::from_ref(map).cast_mut(), if create { BPF_SK_STORAGE_GET_F_CREATE } else { 0 });
     // SAFETY: `sk` is a full socket. A new value is all zeros, which is valid for both maps' types.
-    unsafe { bpf_sk_storage_get(map.cast(), sk.cast(), ptr::null_mut(), flags.into()).cast::<T>().as_mut() }
+    unsafe {
+        bpf_sk_storage_get(map.cast(), sk.cast(), ptr::null_mut(), flags.into())
+            .cast::<T>()
+            .as_mut()
+    }
 }

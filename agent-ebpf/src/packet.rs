@@ -32,7 +32,8 @@ impl Packet {
     #[inline(always)]
     pub fn parse(skb: *mut __sk_buff) -> Option<Self> {
         // SAFETY: the kernel passes a valid context.
-        let (start, end, len) = unsafe { ((*skb).data as usize, (*skb).data_end as usize, (*skb).len) };
+        let (start, end, len) =
+            unsafe { ((*skb).data as usize, (*skb).data_end as usize, (*skb).len) };
         let ip = header(start, end)?;
         let (ip_len, protocol) =
             if ip[0] >> 4 == 4 { (u32::from(ip[0] & 15) * 4, ip[9]) } else { (40, ip[6]) };
@@ -59,7 +60,8 @@ impl Packet {
         let (source, target, ip_len) = if ipv6 {
             (self.load(8)?, self.load(24)?, 40)
         } else {
-            let [source, target] = self.load::<[u32; 2]>(12)?.map(|v4| [0, 0, 0xffff_u32.to_be(), v4]);
+            let [source, target] =
+                self.load::<[u32; 2]>(12)?.map(|v4| [0, 0, 0xffff_u32.to_be(), v4]);
             (source, target, u32::from(first & 15) * 4)
         };
         let [from, to] = self.load::<[u16; 2]>(ip_len)?;
@@ -76,7 +78,8 @@ impl Packet {
         // SAFETY: on success the helper has filled the value, and any bytes make a `Pod`.
         unsafe {
             let size = size_of::<T>() as u32;
-            let failed = bpf_skb_load_bytes(self.skb.cast(), offset, value.as_mut_ptr().cast(), size);
+            let failed =
+                bpf_skb_load_bytes(self.skb.cast(), offset, value.as_mut_ptr().cast(), size);
             (failed == 0).then(|| value.assume_init())
         }
     }

@@ -92,7 +92,8 @@ fn early_key(ends: &Ends, slot: u32) -> EarlyKey {
 /// Copies by words, where the compiler would call a routine that goes by bytes.
 #[inline(always)]
 fn copy(to: &mut Socket, from: &Socket) {
-    let (to, from) = (core::ptr::from_mut(to).cast::<u64>(), core::ptr::from_ref(from).cast::<u64>());
+    let (to, from) =
+        (core::ptr::from_mut(to).cast::<u64>(), core::ptr::from_ref(from).cast::<u64>());
     for word in 0..size_of::<Socket>() / 8 {
         // SAFETY: a `Socket` is aligned to, and a whole number of, words.
         unsafe { to.add(word).write_volatile(from.add(word).read_volatile()) };
@@ -102,7 +103,8 @@ fn copy(to: &mut Socket, from: &Socket) {
 /// The socket's own cgroup comes first: a service may have been handed a listener from there.
 #[inline(always)]
 fn find(skb: *mut __sk_buff, port: u64) -> Route {
-    let route = |cgroup, port| value(ROUTES.get_ptr_mut(RouteKey { cgroup, port })).map(|route| *route);
+    let route =
+        |cgroup, port| value(ROUTES.get_ptr_mut(RouteKey { cgroup, port })).map(|route| *route);
     // SAFETY: the helper only reads the context that the kernel passed.
     if let Some(route) = route(unsafe { bpf_skb_cgroup_id(skb) }, port) {
         return route;
@@ -132,7 +134,13 @@ fn has_listener(skb: *mut __sk_buff, ends: &Ends) -> bool {
         // SAFETY: the tuple's size tells the helper its family. The socket is released at once.
         unsafe {
             let size = size_of_val(tuple) as u32;
-            let found = bpf_sk_lookup_tcp(skb.cast(), tuple.as_mut_ptr().cast(), size, CURRENT_NAMESPACE, 0);
+            let found = bpf_sk_lookup_tcp(
+                skb.cast(),
+                tuple.as_mut_ptr().cast(),
+                size,
+                CURRENT_NAMESPACE,
+                0,
+            );
             if found.is_null() {
                 return false;
             }
@@ -141,7 +149,9 @@ fn has_listener(skb: *mut __sk_buff, ends: &Ends) -> bool {
         }
     };
     if ends.ipv6 {
-        lookup(&mut [peer[0], peer[1], peer[2], peer[3], local[0], local[1], local[2], local[3], ports])
+        lookup(&mut [
+            peer[0], peer[1], peer[2], peer[3], local[0], local[1], local[2], local[3], ports,
+        ])
     } else {
         lookup(&mut [peer[3], local[3], ports])
     }

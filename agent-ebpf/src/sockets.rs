@@ -7,10 +7,7 @@
 //! called. They can take only the context, so each finds its socket again.
 
 use crate::alarm::{self, now_ns};
-use crate::maps::{
-    COUNTERS, RULES, SCRATCH, SCRATCHES, SOCKETS, STREAMS, Scratch,
-    stored, value,
-};
+use crate::maps::{COUNTERS, RULES, SCRATCH, SCRATCHES, SOCKETS, STREAMS, Scratch, stored, value};
 use crate::packet::Packet;
 use crate::route::{self, Role, Socket};
 use aya_ebpf::bindings::{__sk_buff, BPF_TCP_LISTEN, bpf_sock};
@@ -127,7 +124,8 @@ fn round<const REPLY: bool>(skb: *mut __sk_buff) -> Option<u32> {
     }
     let scratch = claim_scratch()?;
     let slot = socket.slot;
-    let mut kernel = Kernel { packet, sk, listener, slot, rules, counters, scratch, now_ns: now_ns() };
+    let mut kernel =
+        Kernel { packet, sk, listener, slot, rules, counters, scratch, now_ns: now_ns() };
     let more = socket.connection.advance::<REPLY>(&packet.segment, &mut kernel);
     kernel.scratch.busy = false;
     more.then_some(MORE)
@@ -140,7 +138,9 @@ fn time_call<const SENDING: bool>(socket: &mut Socket, counters: &mut Counters) 
         let now_us = (now_ns() / 1000) as u32 | 1;
         if !SENDING {
             counters.counts.add(Count::Calls, 1);
-            counters.counts.add(Count::CallWaitUs, now_us.wrapping_sub(socket.call_start_us).into());
+            counters
+                .counts
+                .add(Count::CallWaitUs, now_us.wrapping_sub(socket.call_start_us).into());
         }
         socket.call_start_us = if SENDING { now_us } else { 0 };
     }
@@ -175,7 +175,8 @@ impl Host for Kernel {
     #[inline(always)]
     fn load(&mut self, offset: u32, len: u32) -> bool {
         let len = (opaque(u64::from(len).wrapping_sub(1)) % WINDOW_BYTES as u64 + 1) as u32;
-        let (offset, window) = (self.packet.payload_offset + offset, self.scratch.window.as_mut_ptr());
+        let (offset, window) =
+            (self.packet.payload_offset + offset, self.scratch.window.as_mut_ptr());
         // SAFETY: `len` is at most the window's size.
         unsafe { bpf_skb_load_bytes(self.packet.skb.cast(), offset, window.cast(), len) == 0 }
     }

@@ -71,16 +71,23 @@ pub trait Results: serde::Serialize {
 impl Cli {
     pub fn run(&self) -> Result<ExitCode> {
         let level = if self.verbose { Level::DEBUG } else { Level::INFO };
-        let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+        let lines = tracing_subscriber::fmt::layer()
+            .with_writer(std::io::stderr)
+            .with_target(false)
+            .log_internal_errors(false);
         let levels = Targets::new().with_default(Level::WARN).with_target("trimtab", level);
         tracing_subscriber::registry().with(lines).with(levels).init();
-        let state_dir = |given: &StateDir| given.state_dir.clone().map_or_else(|| config::state_dir(&self.config), Ok);
+        let state_dir = |given: &StateDir| {
+            given.state_dir.clone().map_or_else(|| config::state_dir(&self.config), Ok)
+        };
         match &self.command {
             Command::Demo => return self.show(&demo::run(!self.json)?),
             Command::Status(given) => return self.show(&status::run(&state_dir(given)?)?),
             Command::Check => return self.show(&check::run(&Config::load(&self.config)?)?),
             Command::Doctor => return self.show(&doctor::run()),
-            Command::Restore(given) => return self.show(&restore::run(&state_dir(given)?, &self.config)?),
+            Command::Restore(given) => {
+                return self.show(&restore::run(&state_dir(given)?, &self.config)?);
+            }
             Command::Sim(command) => return self.show(&sim::run(command)?),
             Command::Run => daemon::run(&self.config)?,
             Command::Guardian { state_dir } => guardian::guard(state_dir)?,

@@ -39,7 +39,10 @@ pub fn run(options: &Options) -> Result<()> {
     let built = Path::new("target/probes").join(TARGET).join("probes/trimtab-ebpf");
     // Only BTF is loaded. The DWARF that it was made from is several times the size.
     crate::packages::install(&["llvm"])?;
-    Command::new("llvm-objcopy").arg("--strip-debug").args([built.as_path(), Path::new(OBJECT)]).run()?;
+    Command::new("llvm-objcopy")
+        .arg("--strip-debug")
+        .args([built.as_path(), Path::new(OBJECT)])
+        .run()?;
     Ok(fs::write(STAMP, stamp()?)?)
 }
 

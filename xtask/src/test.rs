@@ -14,7 +14,6 @@ const SERVERS: &[&str] = &["curl", "nginx-light", "openssl", "redis-server", "re
 const MORE_SERVERS: &[&str] = &[
     "bpftool",
     "default-jdk-headless",
-    "fio",
     "golang-go",
     "libbpf-tools",
     "mariadb-server",
@@ -22,6 +21,7 @@ const MORE_SERVERS: &[&str] = &[
     "nghttp2-client",
     "postgresql",
     "python3-grpcio",
+    "strace",
 ];
 
 #[derive(clap::Args)]
@@ -48,17 +48,20 @@ pub fn run(options: &Options) -> Result<()> {
         guest::run(&guest::Options { kernel: kernel.to_vec(), arguments })
     };
     if options.full {
-        in_guest(&[Kernel::V5_10, Kernel::V6_1, Kernel::V6_12], &["kernel::", "safety::"])?;
+        in_guest(
+            &[Kernel::V5_10, Kernel::V6_1, Kernel::V6_12],
+            &["kernel::", "guest::", "safety::"],
+        )?;
         in_guest(&[Kernel::V6_1], &["stepped_open_loop"])
     } else {
-        in_guest(&[Kernel::V6_1], &["kernel::"])
+        in_guest(&[Kernel::V6_1], &["kernel::", "guest::"])
     }
 }
 
 fn system(long: bool, names: &[String]) -> Result<()> {
     prepare(long)?;
     let mut tests = Command::new(build_system_tests()?);
-    tests.args(["--ignored", "--test-threads=1", "--show-output"]).args(names);
+    tests.args(["--ignored", "--test-threads=1", "--show-output", "--skip", "guest::"]).args(names);
     if !long {
         tests.args(["--skip", "long::"]);
     }

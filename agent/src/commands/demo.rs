@@ -52,20 +52,38 @@ pub fn run(live: bool) -> Result<Comparison> {
     let mut scratch = Scratch::new(&tree.unified, tree.v1_cpu.as_deref())?;
     let address = service::start(&mut scratch, &program)?;
     let demo = Demo { scratch, address, slo: SLO.parse()?, interrupted, live };
-    demo.say(&format!("A service in the cgroup {} spends {COST:?} of CPU on each request. Its target is {SLO}.", demo.scratch.name));
+    demo.say(&format!(
+        "A service in the cgroup {} spends {COST:?} of CPU on each request. Its target is {SLO}.",
+        demo.scratch.name
+    ));
     demo.say("It starts with no limit. The bar shows its use (#) and its limit (|).\n");
-    demo.say(&format!("{:>4}  {:>5}  {:>10}  {:>5}  {:>5}  {:BAR_CELLS$}   STATE", "TIME", "REQ/S", "CLIENT P99", "USED", "LIMIT", ""));
+    demo.say(&format!(
+        "{:>4}  {:>5}  {:>10}  {:>5}  {:>5}  {:BAR_CELLS$}   STATE",
+        "TIME", "REQ/S", "CLIENT P99", "USED", "LIMIT", ""
+    ));
 
-    let (folder, trace) = (tempfile::Builder::new().prefix("trimtab-demo").tempdir()?, Trace(STEPS.into()));
+    let (folder, trace) =
+        (tempfile::Builder::new().prefix("trimtab-demo").tempdir()?, Trace(STEPS.into()));
     let daemon = Daemon::start(&program, folder.path(), &demo.scratch.name)?;
-    let status = || Ok(ask(&folder.path().join("state"), Request::Status)?.context("the agent stopped")?.services.pop());
+    let status = || {
+        Ok(ask(&folder.path().join("state"), Request::Status)?
+            .context("the agent stopped")?
+            .services
+            .pop())
+    };
     let trimtab = demo.play(&trace, LEARNING, status)?;
     drop(daemon);
 
-    let peak = Cores(PEAK_MARGIN * trace.peak() * trimtab.used.0 * trace.seconds() / trace.requests());
+    let peak =
+        Cores(PEAK_MARGIN * trace.peak() * trimtab.used.0 * trace.seconds() / trace.requests());
     demo.say(&format!("\nThe same steps, twice as fast, under a fixed limit of {peak}: {PEAK_MARGIN} times the peak's use.\n"));
-    demo.scratch.set_bandwidth(Bandwidth::new(peak, Bandwidth::UNLIMITED.period(), Duration::ZERO))?;
-    let fixed_peak = demo.play(&trace.lasting(trace.seconds() / 2.0), Duration::ZERO, || Ok(None))?;
+    demo.scratch.set_bandwidth(Bandwidth::new(
+        peak,
+        Bandwidth::UNLIMITED.period(),
+        Duration::ZERO,
+    ))?;
+    let fixed_peak =
+        demo.play(&trace.lasting(trace.seconds() / 2.0), Duration::ZERO, || Ok(None))?;
     Ok(Comparison { slo: SLO, trimtab, fixed_peak })
 }
 
@@ -77,9 +95,15 @@ impl Demo {
     }
 
     /// Plays the load, shows it each second, and scores what follows the warm-up.
-    fn play(&self, trace: &Trace, warm_up: Duration, status: impl Fn() -> Result<Option<Report>>) -> Result<Score> {
+    fn play(
+        &self,
+        trace: &Trace,
+        warm_up: Duration,
+        status: impl Fn() -> Result<Option<Report>>,
+    ) -> Result<Score> {
         let trace = trace.after_warm_up(warm_up.as_secs_f64());
-        let load = Load::start(self.address, Work::cpu(COST).dialect(), Pace::Open(trace.arrivals(1)));
+        let load =
+            Load::start(self.address, Work::cpu(COST).dialect(), Pace::Open(trace.arrivals(1)));
         let (mut meter, mut used) = (None, self.scratch.used()?);
         for second in (0..trace.seconds().round() as u64).map(Duration::from_secs) {
             if second == warm_up {
@@ -93,22 +117,52 @@ impl Demo {
             self.show(next, &load.exchanges(second), (used - before).as_secs_f64(), status()?)?;
         }
         let metered = meter.context("the load ended early")?.finish()?;
-        let requests = load.finish()?.iter().map(Exchange::timed).filter_map(|(due, latency)| Some((due.checked_sub(warm_up)?, latency))).collect();
+        let requests =
+            load.finish()?.iter().filter_map(|exchange| exchange.since(warm_up)).collect();
         let cpus = Cores(std::thread::available_parallelism()?.get() as f64);
-        Ok(Record { span: metered.span, cpus, used: metered.used, first: metered.first, writes: metered.writes, requests }.score(self.slo))
+        Ok(Record {
+            span: metered.span,
+            cpus,
+            used: metered.used,
+            first: metered.first,
+            writes: metered.writes,
+            requests,
+        }
+        .score(self.slo))
     }
 
-    fn show(&self, at: Duration, exchanges: &[Exchange], used: f64, report: Option<Report>) -> Result<()> {
-        let mut latencies: Vec<_> = exchanges.iter().map(|exchange| exchange.timed().1).collect();
+    fn show(
+        &self,
+        at: Duration,
+        exchanges: &[Exchange],
+        used: f64,
+        report: Option<Report>,
+    ) -> Result<()> {
+        let mut latencies: Vec<_> =
+            exchanges.iter().map(|exchange| exchange.done - exchange.due).collect();
         let p99 = percentile(&mut latencies, 99.0);
         let limit = self.scratch.bandwidth()?.limit().cores();
-        let cell = |cores: f64| ((cores / BAR_CORES * BAR_CELLS as f64).round() as usize).min(BAR_CELLS);
-        let mark = |at| if limit.is_some_and(|limit| cell(limit.0) == at) { '|' } else if at < cell(used) { '#' } else { ' ' };
+        let cell =
+            |cores: f64| ((cores / BAR_CORES * BAR_CELLS as f64).round() as usize).min(BAR_CELLS);
+        let mark = |at| {
+            if limit.is_some_and(|limit| cell(limit.0) == at) {
+                '|'
+            } else if at < cell(used) {
+                '#'
+            } else {
+                ' '
+            }
+        };
         let bar: String = (0..=BAR_CELLS).map(mark).collect();
         let limit = limit.map_or("none".into(), |cores| format!("{:.3}", cores.0));
         let over = if p99 > Some(self.slo.target) { '!' } else { ' ' };
-        let (p99, state) = (optional(p99.map(Millis::from)), optional(report.map(|report| report.state)));
-        self.say(&format!("{:>3}s  {:>5}  {p99:>10}{over} {used:.3}  {limit:>5}  {bar}  {state}", at.as_secs(), exchanges.len()));
+        let (p99, state) =
+            (optional(p99.map(Millis::from)), optional(report.map(|report| report.state)));
+        self.say(&format!(
+            "{:>3}s  {:>5}  {p99:>10}{over} {used:.3}  {limit:>5}  {bar}  {state}",
+            at.as_secs(),
+            exchanges.len()
+        ));
         Ok(())
     }
 }
@@ -118,11 +172,18 @@ struct Daemon(Child);
 
 impl Daemon {
     fn start(program: &Path, folder: &Path, cgroup: &str) -> Result<Self> {
-        let (config, log, state) = (folder.join("trimtab.toml"), folder.join("log"), folder.join("state"));
-        let service = format!("name = \"demo\"\ncgroup = {cgroup:?}\nslo = {SLO:?}\nmode = \"enforce\"");
+        let (config, log, state) =
+            (folder.join("trimtab.toml"), folder.join("log"), folder.join("state"));
+        let service =
+            format!("name = \"demo\"\ncgroup = {cgroup:?}\nslo = {SLO:?}\nmode = \"enforce\"");
         std::fs::write(&config, format!("state_dir = {state:?}\n[[service]]\n{service}\n"))?;
         let mut command = Command::new(program);
-        command.arg("run").arg("--config").arg(config).stdin(Stdio::null()).stderr(std::fs::File::create(&log)?);
+        command
+            .arg("run")
+            .arg("--config")
+            .arg(config)
+            .stdin(Stdio::null())
+            .stderr(std::fs::File::create(&log)?);
         let (mut daemon, start) = (Self(command.process_group(0).spawn()?), Instant::now());
         while ask(&state, Request::Status)?.is_none() {
             if daemon.0.try_wait()?.is_some() || start.elapsed() > Duration::from_secs(60) {
@@ -151,7 +212,9 @@ fn catch_signals() -> Result<Receiver<()>> {
     let [a, b, c] = runtime.block_on(async { kinds.map(signal) });
     let ((mut a, mut b, mut c), (sender, receiver)) = ((a?, b?, c?), mpsc::channel());
     std::thread::spawn(move || {
-        runtime.block_on(async { tokio::select! { _ = a.recv() => (), _ = b.recv() => (), _ = c.recv() => () } });
+        runtime.block_on(async {
+            tokio::select! { _ = a.recv() => (), _ = b.recv() => (), _ = c.recv() => () }
+        });
         sender.send(())
     });
     Ok(receiver)
@@ -160,10 +223,21 @@ fn catch_signals() -> Result<Receiver<()>> {
 impl Results for Comparison {
     fn text(&self) -> String {
         let row = |(name, score): (&str, Score)| {
-            [name.into(), score.used.to_string(), score.billed.to_string(), percent(score.waste), percent(score.violations)]
+            [
+                name.into(),
+                score.used.to_string(),
+                score.billed.to_string(),
+                percent(score.waste),
+                percent(score.violations),
+            ]
         };
         let header = ["", "USED", "GRANTED", "WASTE", "5 S WINDOWS OVER TARGET"];
-        let table = render(header, [("trimtab", self.trimtab), ("fixed peak limit", self.fixed_peak)].map(row));
-        format!("\n{table}\nGranted is the limit over time, plus one quota for each write. The first {LEARNING:?} are not scored.")
+        let table = render(
+            header,
+            [("trimtab", self.trimtab), ("fixed peak limit", self.fixed_peak)].map(row),
+        );
+        format!(
+            "\n{table}\nGranted is the limit over time, plus one quota for each write. The first {LEARNING:?} are not scored."
+        )
     }
 }

@@ -43,7 +43,9 @@ impl Findings {
 
 impl Results for Findings {
     fn text(&self) -> String {
-        let row = |each: &Finding| [format!("{:?}", each.level).to_lowercase(), each.subject.clone(), each.detail.clone()];
+        let row = |each: &Finding| {
+            [format!("{:?}", each.level).to_lowercase(), each.subject.clone(), each.detail.clone()]
+        };
         render(["RESULT", "SUBJECT", "DETAIL"], self.findings.iter().map(row))
     }
 
@@ -61,7 +63,8 @@ pub fn run() -> Findings {
     let probes = Probes::load(1);
     findings.judge("socket probes", probes.as_ref().err(), Level::Error, "the kernel accepts them");
     if let Ok(probes) = probes {
-        let failure = probes.scheduler_failure.map(|why| format!("{why}; run-queue delay will be unknown"));
+        let failure =
+            probes.scheduler_failure.map(|why| format!("{why}; run-queue delay will be unknown"));
         findings.judge("scheduler probe", failure, Level::Warning, "the kernel accepts it");
     }
     findings
@@ -69,7 +72,11 @@ pub fn run() -> Findings {
 
 fn cgroups(tree: &Tree, findings: &mut Findings) {
     let layout = match &tree.v1_cpu {
-        Some(cpu) => format!("hybrid: services are named in {}, and limited in {}", tree.unified.display(), cpu.display()),
+        Some(cpu) => format!(
+            "hybrid: services are named in {}, and limited in {}",
+            tree.unified.display(),
+            cpu.display()
+        ),
         None => format!("v2 at {}", tree.unified.display()),
     };
     findings.judge("cgroups", tree.check_writable().err(), Level::Error, &layout);
@@ -77,11 +84,17 @@ fn cgroups(tree: &Tree, findings: &mut Findings) {
         let folders = tree.v1_cpu.clone().into_iter().chain(tree.all().map(|cgroup| cgroup.folder));
         folders.take(200).any(|folder| files.iter().any(|file| folder.join(file).exists()))
     };
-    let no_quota = "no cgroup has the cpu controller; under systemd, set CPUWeight=100 on the service's unit";
+    let no_quota =
+        "no cgroup has the cpu controller; under systemd, set CPUWeight=100 on the service's unit";
     let limits = has(&["cpu.max", "cpu.cfs_quota_us"]);
     findings.judge("CPU limits", (!limits).then_some(no_quota), Level::Warning, "available");
     let no_burst = "not before kernel 5.14, so limits need more headroom";
     if limits {
-        findings.judge("CPU burst", (!has(&["cpu.max.burst", "cpu.cfs_burst_us"])).then_some(no_burst), Level::Warning, "available");
+        findings.judge(
+            "CPU burst",
+            (!has(&["cpu.max.burst", "cpu.cfs_burst_us"])).then_some(no_burst),
+            Level::Warning,
+            "available",
+        );
     }
 }

@@ -26,7 +26,10 @@ pub fn run(state_dir: &Path, config: &Path) -> Result<Restoration> {
     let mut results = restore_all(&tree, &journal);
     // Each cgroup carries a copy of its entry, in case the journal is gone.
     let configured = Config::load(config).ok().filter(|config| config.state_dir == state_dir);
-    let cgroups = configured.iter().flat_map(|config| &config.services).flat_map(|service| tree.open(&service.target.cgroup));
+    let cgroups = configured
+        .iter()
+        .flat_map(|config| &config.services)
+        .flat_map(|service| tree.open(&service.target.cgroup));
     results.extend(cgroups.filter_map(|cgroup| recover(&cgroup, &journal).ok().flatten().map(Ok)));
     let mut restoration = Restoration::default();
     for result in results {

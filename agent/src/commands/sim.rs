@@ -74,20 +74,39 @@ struct Row {
 
 pub fn run(Command::Service(options): &Command) -> Result<Simulation> {
     let (scenario, slo) = (options.scenario()?, options.slo);
-    let usual = contest::names().filter(|name| ABLATIONS.iter().all(|(ablation, _)| ablation != name));
-    let names: Vec<&str> = if options.policy.is_empty() { usual.collect() } else { options.policy.iter().map(String::as_str).collect() };
+    let usual =
+        contest::names().filter(|name| ABLATIONS.iter().all(|(ablation, _)| ablation != name));
+    let names: Vec<&str> = if options.policy.is_empty() {
+        usual.collect()
+    } else {
+        options.policy.iter().map(String::as_str).collect()
+    };
     let unlimited = Arm::no_limit().simulate(&scenario, slo).score(slo);
-    let arms: Vec<_> = names.iter().filter_map(|name| contest::best(name, &scenario, slo, &[options.seed], &unlimited)).collect();
+    let arms: Vec<_> = names
+        .iter()
+        .filter_map(|name| contest::best(name, &scenario, slo, &[options.seed], &unlimited))
+        .collect();
     if let Some(path) = &options.svg {
         let drawn = arms.iter().filter(|(arm, _)| arm.name != "no-limit").take(6);
-        let records: Vec<_> = drawn.map(|(arm, _)| (arm.name.as_str(), arm.simulate(&scenario, slo))).collect();
+        let records: Vec<_> =
+            drawn.map(|(arm, _)| (arm.name.as_str(), arm.simulate(&scenario, slo))).collect();
         let runs: Vec<_> = records.iter().map(|(name, record)| (*name, record)).collect();
         let svg = crate::plot::draw(&format!("Simulated, {slo}"), slo, &runs)?;
         std::fs::write(path, svg).with_context(|| format!("cannot write {}", path.display()))?;
     }
-    let row = |(arm, score): (Arm, Score)| Row { policy: arm.name, setting: arm.setting, holds_target: score.holds(&unlimited, slo), score };
+    let row = |(arm, score): (Arm, Score)| Row {
+        policy: arm.name,
+        setting: arm.setting,
+        holds_target: score.holds(&unlimited, slo),
+        score,
+    };
     let seconds = (scenario.span() - scenario.warm_up).as_secs_f64();
-    Ok(Simulation { simulated: true, slo: slo.to_string(), seconds, results: arms.into_iter().map(row).collect() })
+    Ok(Simulation {
+        simulated: true,
+        slo: slo.to_string(),
+        seconds,
+        results: arms.into_iter().map(row).collect(),
+    })
 }
 
 impl Options {
@@ -105,7 +124,10 @@ impl Options {
             requests <= MAX_REQUESTS && seconds <= MAX_SECONDS,
             "{requests:.0} requests in {seconds:.0} s are past the limits of {MAX_REQUESTS} and a week; use --seconds or --peak"
         );
-        ensure!(requests >= 1.0 && seconds >= 5.0, "the load needs some requests and at least 5 s; use --seconds or --peak");
+        ensure!(
+            requests >= 1.0 && seconds >= 5.0,
+            "the load needs some requests and at least 5 s; use --seconds or --peak"
+        );
         ensure!((1e-6..=60.0).contains(&self.cost.as_secs_f64()), "--cost runs from 1us to 60s");
         let plain = Scenario::new(Clients::Open(Trace::default()), self.cost);
         Ok(Scenario {
@@ -142,8 +164,23 @@ impl Results for Simulation {
                 setting.clone(),
             ]
         };
-        let header = ["POLICY", "HOLDS", "WASTE", "VIOLATIONS", "P99.9", "BILLED", "MINUTE PEAK", "WRITES/S", "SETTING"];
+        let header = [
+            "POLICY",
+            "HOLDS",
+            "WASTE",
+            "VIOLATIONS",
+            "P99.9",
+            "BILLED",
+            "MINUTE PEAK",
+            "WRITES/S",
+            "SETTING",
+        ];
         let used = self.results.first().map(|row| row.score.used).unwrap_or_default();
-        format!("Simulated: {:.0} s, {}, using {used}.\n\n{}", self.seconds, self.slo, render(header, self.results.iter().map(row)))
+        format!(
+            "Simulated: {:.0} s, {}, using {used}.\n\n{}",
+            self.seconds,
+            self.slo,
+            render(header, self.results.iter().map(row))
+        )
     }
 }

@@ -10,13 +10,17 @@ use trimtab_control::{Mode, Report};
 
 pub fn run(state_dir: &Path) -> Result<Status> {
     let status = ask(state_dir, Request::Status)?;
-    status.with_context(|| format!("no agent is running in {}; start one with `trimtab run`", state_dir.display()))
+    status.with_context(|| {
+        format!("no agent is running in {}; start one with `trimtab run`", state_dir.display())
+    })
 }
 
 impl Results for Status {
     fn text(&self) -> String {
         let header = ["SERVICE", "STATE", "REQ/S", "PROTOCOL", "TIMED", "USED", "LIMIT", "REASON"];
-        let failures = self.probes.iter().filter_map(|probe| Some(format!("The {} probe failed: {}\n", probe.name, probe.reason.as_ref()?)));
+        let failures = self.probes.iter().filter_map(|probe| {
+            Some(format!("The {} probe failed: {}\n", probe.name, probe.reason.as_ref()?))
+        });
         render(header, self.services.iter().map(row)) + &failures.collect::<String>()
     }
 }
@@ -24,10 +28,16 @@ impl Results for Status {
 fn row(report: &Report) -> [String; 8] {
     let (cpu, traffic) = (&report.cpu, &report.traffic);
     let mut limit = cpu.limit_cores.map_or("none".into(), |cores| format!("{:.3}", cores.0));
-    if let Some(proposed) = cpu.proposed_cores.filter(|proposed| report.mode == Mode::Observe && Some(*proposed) != cpu.limit_cores) {
+    if let Some(proposed) = cpu
+        .proposed_cores
+        .filter(|proposed| report.mode == Mode::Observe && Some(*proposed) != cpu.limit_cores)
+    {
         limit += &format!(" (would be {:.3})", proposed.0);
     }
-    let protocol = traffic.protocols.first().map(|name| if traffic.batches { format!("{name} (by turn)") } else { name.clone() });
+    let protocol = traffic
+        .protocols
+        .first()
+        .map(|name| if traffic.batches { format!("{name} (by turn)") } else { name.clone() });
     [
         report.name.clone(),
         report.state.to_string(),

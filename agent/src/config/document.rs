@@ -36,14 +36,22 @@ pub struct Document<'a> {
 
 impl<'a> Document<'a> {
     pub fn parse(file: &'a Path, text: &'a str) -> Result<Self> {
-        let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
-        let mut document = Self { file, line_starts, root: Spanned::new(0..0, DeValue::Boolean(false)) };
+        let line_starts =
+            [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+        let mut document =
+            Self { file, line_starts, root: Spanned::new(0..0, DeValue::Boolean(false)) };
         let table = DeTable::parse(text).map_err(|error| {
             let span = error.span().unwrap_or_default();
             let place = document.place(span.clone());
             let line = text.lines().nth(place.line - 1).unwrap_or_default().trim();
-            let bare = text.get(..span.start).is_some_and(|before| before.rsplit('=').next().is_some_and(|value| !value.contains(['"', '\n'])));
-            let hint = if bare && line.contains('=') { "; text and units go in double quotes" } else { "" };
+            let bare = text.get(..span.start).is_some_and(|before| {
+                before.rsplit('=').next().is_some_and(|value| !value.contains(['"', '\n']))
+            });
+            let hint = if bare && line.contains('=') {
+                "; text and units go in double quotes"
+            } else {
+                ""
+            };
             place.mistake(format!("{} in {line:?}{hint}", error.message()))
         })?;
         document.root = Spanned::new(0..0, DeValue::Table(table.into_inner()));
@@ -55,7 +63,10 @@ impl<'a> Document<'a> {
     }
 
     fn place(&self, span: Range<usize>) -> Place {
-        Place { file: self.file.into(), line: self.line_starts.partition_point(|start| *start <= span.start) }
+        Place {
+            file: self.file.into(),
+            line: self.line_starts.partition_point(|start| *start <= span.start),
+        }
     }
 }
 
@@ -90,8 +101,15 @@ impl<'a> Value<'a> {
 
     /// Checks that this is a table with no keys but these.
     pub fn only(self, keys: &[&str]) -> Result<Self> {
-        let table = self.value.get_ref().as_table().ok_or_else(|| self.expected(&format!("a table, like {{ {} = … }}", keys[0])))?;
-        let unknown = table.keys().filter(|key| !keys.contains(&key.get_ref().as_ref())).min_by_key(|key| key.span().start);
+        let table = self
+            .value
+            .get_ref()
+            .as_table()
+            .ok_or_else(|| self.expected(&format!("a table, like {{ {} = … }}", keys[0])))?;
+        let unknown = table
+            .keys()
+            .filter(|key| !keys.contains(&key.get_ref().as_ref()))
+            .min_by_key(|key| key.span().start);
         let Some(key) = unknown else { return Ok(self) };
         let (name, place) = (key.get_ref(), self.document.place(key.span()));
         Err(place.mistake(format!("unknown key {name:?}; {}", suggestion(name, keys))))
@@ -116,13 +134,20 @@ impl<'a> Value<'a> {
     }
 
     pub fn choice<T: Copy>(self, choices: &[(T, &str)]) -> Result<T> {
-        let (text, names) = (self.text()?, choices.iter().map(|(_, name)| *name).collect::<Vec<_>>());
+        let (text, names) =
+            (self.text()?, choices.iter().map(|(_, name)| *name).collect::<Vec<_>>());
         let found = choices.iter().find(|(_, name)| *name == text).map(|(choice, _)| *choice);
-        found.ok_or_else(|| self.mistake(format!("{text:?} is not known; {}", suggestion(text, &names))))
+        found.ok_or_else(|| {
+            self.mistake(format!("{text:?} is not known; {}", suggestion(text, &names)))
+        })
     }
 
     pub fn list<T>(self, most: usize, read: impl Fn(Self) -> Result<T>) -> Result<Vec<T>> {
-        let what = if self.value.get_ref().is_table() { format!("[[{}]], with two brackets", self.key) } else { "a list in [brackets]".into() };
+        let what = if self.value.get_ref().is_table() {
+            format!("[[{}]], with two brackets", self.key)
+        } else {
+            "a list in [brackets]".into()
+        };
         let items = self.value.get_ref().as_array().ok_or_else(|| self.expected(&what))?;
         if items.len() > most {
             return Err(self.mistake(format!("there are {}, and the most is {most}", items.len())));
@@ -140,7 +165,9 @@ fn suggestion(given: &str, known: &[&str]) -> String {
 }
 
 pub fn nearest<T: AsRef<str>>(given: &str, known: impl Iterator<Item = T>) -> Option<T> {
-    let scored = known.map(|each| (strsim::damerau_levenshtein(&given.to_lowercase(), &each.as_ref().to_lowercase()), each));
+    let scored = known.map(|each| {
+        (strsim::damerau_levenshtein(&given.to_lowercase(), &each.as_ref().to_lowercase()), each)
+    });
     let near = scored.filter(|(distance, _)| *distance <= (given.len() / 3).clamp(1, 4));
     near.min_by_key(|(distance, _)| *distance).map(|(_, each)| each)
 }

@@ -35,9 +35,14 @@ impl Config {
         let document = Document::parse(path, text)?;
         refuse_unsupported(document.root(), &["metrics", "cluster"])?;
         let root = document.root().only(&["state_dir", "service", "best_effort"])?;
-        let mut services = root.read("service", |list| list.list(MAX_SERVICES, Service::parse))?.unwrap_or_default();
+        let mut services = root
+            .read("service", |list| list.list(MAX_SERVICES, Service::parse))?
+            .unwrap_or_default();
         let room = MAX_SERVICES - services.len();
-        services.extend(root.read("best_effort", |list| list.list(room, Service::parse_best_effort))?.unwrap_or_default());
+        services.extend(
+            root.read("best_effort", |list| list.list(room, Service::parse_best_effort))?
+                .unwrap_or_default(),
+        );
         for (index, service) in services.iter().enumerate() {
             services[..index].iter().try_for_each(|earlier| distinct(earlier, service))?;
         }
@@ -46,18 +51,24 @@ impl Config {
 
     /// Checks that each cgroup exists, unless its service is optional.
     pub fn check_cgroups(&self, tree: &Tree) -> Result<(), Mistake> {
-        let missing = |service: &&Service| !service.optional && tree.open(&service.target.cgroup).is_err();
-        let Some(Service { target: Target { cgroup, .. }, place, .. }) = self.services.iter().find(missing) else {
+        let missing =
+            |service: &&Service| !service.optional && tree.open(&service.target.cgroup).is_err();
+        let Some(Service { target: Target { cgroup, .. }, place, .. }) =
+            self.services.iter().find(missing)
+        else {
             return Ok(());
         };
         let names: Vec<String> = tree.all().map(|each| each.name).collect();
-        let namesake = names.iter().find(|name| Path::new(name).file_name() == Path::new(cgroup).file_name());
+        let namesake =
+            names.iter().find(|name| Path::new(name).file_name() == Path::new(cgroup).file_name());
         let fix = match namesake.or_else(|| nearest(cgroup, names.iter())) {
             Some(near) => format!("did you mean {near:?}?"),
             None => "copy the path from the line that starts with 0:: in the service's /proc/PID/cgroup.".into(),
         };
         let mount = tree.unified.display();
-        Err(place.mistake(format!("cgroup: {cgroup:?} is not in {mount}; {fix} If it starts later, add optional = true")))
+        Err(place.mistake(format!(
+            "cgroup: {cgroup:?} is not in {mount}; {fix} If it starts later, add optional = true"
+        )))
     }
 }
 
@@ -73,8 +84,14 @@ pub fn state_dir(path: &Path) -> anyhow::Result<PathBuf> {
 
 fn read(path: &Path) -> anyhow::Result<String> {
     let mut text = String::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text));
-    read.with_context(|| format!("cannot read the config {} (--config names another; it must be UTF-8)", path.display()))?;
+    let read = std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text));
+    read.with_context(|| {
+        format!(
+            "cannot read the config {} (--config names another; it must be UTF-8)",
+            path.display()
+        )
+    })?;
     ensure!(text.len() as u64 <= MAX_BYTES, "{} is over the limit of 1 MiB", path.display());
     Ok(text)
 }
@@ -90,19 +107,30 @@ fn parse_state_dir(root: Value) -> Result<PathBuf, Mistake> {
 
 fn refuse_unsupported(table: Value, keys: &[&'static str]) -> Result<(), Mistake> {
     let found = keys.iter().find_map(|key| table.get(key));
-    found.map_or(Ok(()), |value| Err(value.mistake("this version does not have that feature; remove the key")))
+    found.map_or(Ok(()), |value| {
+        Err(value.mistake("this version does not have that feature; remove the key"))
+    })
 }
 
 fn distinct(earlier: &Service, service: &Service) -> Result<(), Mistake> {
     let [first, second] = [earlier, service].map(|each| Path::new(&each.target.cgroup));
-    let weighed = |each: &Service| Path::new(&each.target.cgroup).ancestors().nth(each.target.weight_levels).map(Path::to_owned);
+    let weighed = |each: &Service| {
+        Path::new(&each.target.cgroup)
+            .ancestors()
+            .nth(each.target.weight_levels)
+            .map(Path::to_owned)
+    };
     let (name, line) = (&earlier.spec.name, earlier.place.line);
     let problem = if first.starts_with(second) || second.starts_with(first) {
-        format!("cgroup: it overlaps that of {name:?} on line {line}; a cgroup, with all below it, can be in one service")
+        format!(
+            "cgroup: it overlaps that of {name:?} on line {line}; a cgroup, with all below it, can be in one service"
+        )
     } else if *name == service.spec.name {
         format!("the name {name:?} is taken by the service on line {line}; choose another")
     } else if weighed(earlier) == weighed(service) {
-        format!("weight_at: {name:?} on line {line} sets its weight there too; keep it on one of them")
+        format!(
+            "weight_at: {name:?} on line {line} sets its weight there too; keep it on one of them"
+        )
     } else {
         return Ok(());
     };

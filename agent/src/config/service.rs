@@ -12,11 +12,13 @@ use trimtab_linux::probes::Traffic;
 
 const MAX_PORTS: usize = 16;
 const MAX_NAME_BYTES: usize = 128;
-const MODES: [(Mode, &str); 3] = [(Mode::Observe, "observe"), (Mode::GrowOnly, "grow-only"), (Mode::Enforce, "enforce")];
+const MODES: [(Mode, &str); 3] =
+    [(Mode::Observe, "observe"), (Mode::GrowOnly, "grow-only"), (Mode::Enforce, "enforce")];
 const MOUNTS: [&str; 2] = ["/sys/fs/cgroup/unified/", "/sys/fs/cgroup/"];
 
 type Maker = fn() -> Box<dyn Policy>;
-const POLICIES: [(Maker, &str); 2] = [(|| Box::new(Trimtab::default()), "trimtab"), (|| Box::new(Sonnet::default()), "sonnet")];
+const POLICIES: [(Maker, &str); 2] =
+    [(|| Box::new(Trimtab::default()), "trimtab"), (|| Box::new(Sonnet::default()), "sonnet")];
 
 #[derive(Clone)]
 pub struct Service {
@@ -42,17 +44,25 @@ pub struct Target {
 impl Service {
     pub(super) fn parse(table: Value) -> Result<Self> {
         refuse_unsupported(table, &["memory", "bandwidth", "replicas", "calls"])?;
-        let table = table.only(&["name", "cgroup", "slo", "mode", "ports", "protocol", "exclude", "policy", "cpu", "priority", "optional"])?;
-        let name = table.get("name").ok_or_else(|| table.mistake("it needs a name, as in name = \"web\""))?;
+        let table = table.only(&[
+            "name", "cgroup", "slo", "mode", "ports", "protocol", "exclude", "policy", "cpu",
+            "priority", "optional",
+        ])?;
+        let name = table
+            .get("name")
+            .ok_or_else(|| table.mistake("it needs a name, as in name = \"web\""))?;
         let mode = table.read("mode", |mode| mode.choice(&MODES))?.unwrap_or_default();
         let mut spec = Spec::new(parse_name(name)?, table.read("slo", Value::parse)?, mode);
-        let priority = |value: Value| value.parse().map_err(|_| value.mistake("write a whole number; the higher wins"));
+        let priority = |value: Value| {
+            value.parse().map_err(|_| value.mistake("write a whole number; the higher wins"))
+        };
         spec.priority = table.read("priority", priority)?.unwrap_or(0);
         let mut service = Self::new(table, spec)?;
         service.target.traffic = parse_traffic(table)?;
         service.optional = table.read("optional", Value::flag)?.unwrap_or(false);
         if let Some(policy) = table.get("policy") {
-            (service.policy, service.target.policy_name) = (Arc::new(policy.choice(&POLICIES)?), policy.text()?.into());
+            (service.policy, service.target.policy_name) =
+                (Arc::new(policy.choice(&POLICIES)?), policy.text()?.into());
         }
         table.read("cpu", |cpu| service.parse_cpu(cpu))?;
         Ok(service)
@@ -62,33 +72,54 @@ impl Service {
     pub(super) fn parse_best_effort(table: Value) -> Result<Self> {
         refuse_unsupported(table, &[])?;
         let table = table.only(&["cgroup", "name", "mode"])?;
-        let mode = table.read("mode", |mode| mode.choice(&[MODES[0], MODES[2]]))?.unwrap_or(Mode::Enforce);
-        let mut service = Self::new(table, Spec { best_effort: true, limit: false, ..Spec::new("", None, mode) })?;
-        service.spec.name = table.read("name", parse_name)?.unwrap_or(&service.target.cgroup).into();
+        let mode =
+            table.read("mode", |mode| mode.choice(&[MODES[0], MODES[2]]))?.unwrap_or(Mode::Enforce);
+        let mut service = Self::new(
+            table,
+            Spec { best_effort: true, limit: false, ..Spec::new("", None, mode) },
+        )?;
+        service.spec.name =
+            table.read("name", parse_name)?.unwrap_or(&service.target.cgroup).into();
         Ok(Self { optional: true, ..service })
     }
 
     fn new(table: Value, spec: Spec) -> Result<Self> {
         let needed = "it needs a cgroup, as in cgroup = \"/system.slice/nginx.service\"";
         let cgroup = table.get("cgroup").ok_or_else(|| table.mistake(needed))?;
-        let target = Target { cgroup: parse_cgroup(cgroup)?, policy_name: POLICIES[0].1.into(), ..Target::default() };
-        Ok(Self { spec, target, policy: Arc::new(POLICIES[0].0), optional: false, place: cgroup.place() })
+        let target = Target {
+            cgroup: parse_cgroup(cgroup)?,
+            policy_name: POLICIES[0].1.into(),
+            ..Target::default()
+        };
+        Ok(Self {
+            spec,
+            target,
+            policy: Arc::new(POLICIES[0].0),
+            optional: false,
+            place: cgroup.place(),
+        })
     }
 
     fn parse_cpu(&mut self, cpu: Value) -> Result<()> {
         let (cpu, spec) = (cpu.only(&["max", "min", "limit", "weight_at"])?, &mut self.spec);
-        (spec.min, spec.max) = (cpu.read("min", Value::parse::<Cores>)?, cpu.read("max", Value::parse)?);
+        (spec.min, spec.max) =
+            (cpu.read("min", Value::parse::<Cores>)?, cpu.read("max", Value::parse)?);
         spec.limit = cpu.read("limit", Value::flag)?.unwrap_or(true);
         if let Some((min, max)) = spec.min.zip(spec.max).filter(|(min, max)| min > max) {
-            return Err(cpu.mistake(format!("min ({min}) is above max ({max}); millicores are written \"500m\"")));
+            return Err(cpu.mistake(format!(
+                "min ({min}) is above max ({max}); millicores are written \"500m\""
+            )));
         }
         if !spec.limit && spec.min.or(spec.max).is_some() {
-            return Err(cpu.mistake("with limit = false there is no quota to bound; remove min and max"));
+            return Err(
+                cpu.mistake("with limit = false there is no quota to bound; remove min and max")
+            );
         }
         if let Some(at) = cpu.get("weight_at") {
             let (level, cgroup) = (parse_cgroup(at)?, &self.target.cgroup);
             let levels = Path::new(cgroup).ancestors().position(|above| above == Path::new(&level));
-            self.target.weight_levels = levels.ok_or_else(|| at.mistake(format!("name {cgroup} or a cgroup above it")))?;
+            self.target.weight_levels =
+                levels.ok_or_else(|| at.mistake(format!("name {cgroup} or a cgroup above it")))?;
         }
         Ok(())
     }
@@ -98,7 +129,9 @@ impl Service {
 fn refuse_unsupported(table: Value, keys: &[&'static str]) -> Result<()> {
     if let Some(unit) = table.get("unit") {
         let path = format!("/system.slice/{}", unit.text()?);
-        return Err(unit.mistake(format!("this version selects by cgroup only; write cgroup = {path:?}")));
+        return Err(
+            unit.mistake(format!("this version selects by cgroup only; write cgroup = {path:?}"))
+        );
     }
     if let Some(container) = table.get("container") {
         return Err(container.mistake("this version selects by cgroup only; write the path in its /proc/PID/cgroup as cgroup = \"…\""));
@@ -109,7 +142,8 @@ fn refuse_unsupported(table: Value, keys: &[&'static str]) -> Result<()> {
 fn parse_name(value: Value<'_>) -> Result<&str> {
     let name = value.text()?;
     let fits = (1..=MAX_NAME_BYTES).contains(&name.len());
-    fits.then_some(name).ok_or_else(|| value.mistake(format!("write from 1 to {MAX_NAME_BYTES} bytes")))
+    fits.then_some(name)
+        .ok_or_else(|| value.mistake(format!("write from 1 to {MAX_NAME_BYTES} bytes")))
 }
 
 fn parse_cgroup(value: Value) -> Result<String> {
@@ -119,7 +153,9 @@ fn parse_cgroup(value: Value) -> Result<String> {
         Err(value.mistake(format!("leave out the mount point; write \"/{inner}\"")))
     } else if !text.starts_with('/') {
         Err(value.mistake(format!("the path starts at the top of the v2 tree; write \"/{text}\"")))
-    } else if Path::new(text).components().any(|part| part == Component::ParentDir) || parts.contains(&".") {
+    } else if Path::new(text).components().any(|part| part == Component::ParentDir)
+        || parts.contains(&".")
+    {
         Err(value.mistake("write the path without . or .."))
     } else if !(1..=MAX_DEPTH).contains(&parts.len()) {
         Err(value.mistake(format!("name a cgroup from 1 to {MAX_DEPTH} levels below the root")))
@@ -132,24 +168,36 @@ fn parse_traffic(table: Value) -> Result<Traffic> {
     let ports = |list: Value| list.list(MAX_PORTS, parse_port);
     let pinnable = &Protocol::NAMED[..Protocol::NAMED.len() - 1];
     let pinned = table.read("protocol", |protocol| protocol.choice(pinnable))?.unwrap_or_default();
-    let mut traffic = Traffic { ports: table.read("ports", ports)?.unwrap_or_default(), ..Traffic::default() };
+    let mut traffic =
+        Traffic { ports: table.read("ports", ports)?.unwrap_or_default(), ..Traffic::default() };
     let (mut paths, mut peers) = (None, None);
-    if let Some(exclude) = table.read("exclude", |exclude| exclude.only(&["paths", "ports", "peers"]))? {
+    if let Some(exclude) =
+        table.read("exclude", |exclude| exclude.only(&["paths", "ports", "peers"]))?
+    {
         traffic.excluded_ports = exclude.read("ports", ports)?.unwrap_or_default();
         paths = exclude.read("paths", |list| list.list(MAX_EXCLUSIONS, parse_path))?;
         peers = exclude.read("peers", |list| list.list(MAX_EXCLUSIONS, parse_peer))?;
     }
-    traffic.rules = Rules::new(pinned, paths.into_iter().flatten().collect(), peers.into_iter().flatten().collect());
+    traffic.rules = Rules::new(
+        pinned,
+        paths.into_iter().flatten().collect(),
+        peers.into_iter().flatten().collect(),
+    );
     Ok(traffic)
 }
 
 fn parse_port(value: Value) -> Result<u16> {
-    value.parse().ok().filter(|port| *port != 0).ok_or_else(|| value.mistake("a port is a number from 1 to 65535"))
+    value
+        .parse()
+        .ok()
+        .filter(|port| *port != 0)
+        .ok_or_else(|| value.mistake("a port is a number from 1 to 65535"))
 }
 
 fn parse_path(value: Value) -> Result<Prefix> {
     let path = value.text()?;
-    let plain = path.starts_with('/') && path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'*');
+    let plain =
+        path.starts_with('/') && path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'*');
     if !plain || path.len() > MAX_PATH_BYTES {
         return Err(value.mistake(format!("write the start of a path, as in \"/events\": up to {MAX_PATH_BYTES} bytes, URL-encoded, with no *")));
     }
@@ -159,8 +207,15 @@ fn parse_path(value: Value) -> Result<Prefix> {
 fn parse_peer(value: Value) -> Result<Prefix> {
     let text = value.text()?;
     let network = text.parse::<IpNet>().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
-    match network.map_err(|_| value.mistake(format!("{text:?} is not an address; write one like \"192.0.2.7\" or \"192.0.2.0/24\"")))? {
-        IpNet::V4(net) => Ok(Prefix::new(&net.addr().to_ipv6_mapped().octets(), 96 + usize::from(net.prefix_len()))),
+    match network.map_err(|_| {
+        value.mistake(format!(
+            "{text:?} is not an address; write one like \"192.0.2.7\" or \"192.0.2.0/24\""
+        ))
+    })? {
+        IpNet::V4(net) => Ok(Prefix::new(
+            &net.addr().to_ipv6_mapped().octets(),
+            96 + usize::from(net.prefix_len()),
+        )),
         IpNet::V6(net) => Ok(Prefix::new(&net.addr().octets(), net.prefix_len().into())),
     }
 }

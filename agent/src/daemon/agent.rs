@@ -12,7 +12,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tracing::{debug, error, info, warn};
 use trimtab_abi::Alarm;
-use trimtab_control::{Action, Cores, Input, Mode, Node, Observation, Outcome, Report, ServiceId, State};
+use trimtab_control::{
+    Action, Cores, Input, Mode, Node, Observation, Outcome, Report, ServiceId, State,
+};
 use trimtab_linux::cgroup::Tree;
 use trimtab_linux::probes::Probes;
 use trimtab_linux::{Error, Journal, Restored, restore_all};
@@ -66,7 +68,8 @@ impl Agent {
     pub fn start(config: &Config, program: &Path) -> Result<Self> {
         let (tree, journal) = (Tree::discover()?, Journal::new(&config.state_dir)?);
         log_restored(restore_all(&tree, &journal));
-        let capacity = (config.services.len() + config.services.len().max(SPARE_SLOTS)).min(MAX_SERVICES);
+        let capacity =
+            (config.services.len() + config.services.len().max(SPARE_SLOTS)).min(MAX_SERVICES);
         // One more for the self-test.
         let probes = Probes::load(capacity as u32 + 1)?;
         let cpus = nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_ONLN)?.unwrap_or(1);
@@ -90,7 +93,9 @@ impl Agent {
     fn claim_all(&mut self) -> Result<()> {
         for Tracked { service, found, .. } in self.tracked.values_mut() {
             let Ok(opened) = Found::open(service, &mut self.host) else { continue };
-            if let Err(error @ (Error::Locked(_) | Error::Protected { .. } | Error::ReadOnly(_))) = found.insert(opened).take_control(service, &mut self.host) {
+            if let Err(error @ (Error::Locked(_) | Error::Protected { .. } | Error::ReadOnly(_))) =
+                found.insert(opened).take_control(service, &mut self.host)
+            {
                 return Err(service.place.mistake(error).into());
             }
         }
@@ -99,10 +104,16 @@ impl Agent {
 
     pub fn reload(&mut self, config: &Config) -> Result<()> {
         let (wanted, most) = (config.services.len(), self.capacity);
-        ensure!(wanted <= most, "{wanted} services need a restart, since the probes were sized for {most}");
-        let is_new = |service: &Service| self.tracked.values().all(|each| each.service.target.cgroup != service.target.cgroup);
+        ensure!(
+            wanted <= most,
+            "{wanted} services need a restart, since the probes were sized for {most}"
+        );
+        let is_new = |service: &Service| {
+            self.tracked.values().all(|each| each.service.target.cgroup != service.target.cgroup)
+        };
         let added = config.services.iter().filter(|service| is_new(service)).cloned().collect();
-        Config { services: added, state_dir: config.state_dir.clone() }.check_cgroups(&self.host.tree)?;
+        Config { services: added, state_dir: config.state_dir.clone() }
+            .check_cgroups(&self.host.tree)?;
         let writes = config.services.iter().any(|service| service.spec.mode != Mode::Observe);
         if writes && self.host.self_test != Some(Ok(())) {
             let result = self_test::run(&self.host.tree, &mut self.host.probes, &self.program);
@@ -111,7 +122,10 @@ impl Agent {
 
         let mut services: Vec<&Service> = config.services.iter().collect();
         self.tracked.retain(|id, tracked| {
-            let same = |service: &&Service| service.spec.name == tracked.service.spec.name && service.target == tracked.service.target;
+            let same = |service: &&Service| {
+                service.spec.name == tracked.service.spec.name
+                    && service.target == tracked.service.target
+            };
             let Some(service) = services.iter().position(same).map(|at| services.remove(at)) else {
                 self.node.remove(*id);
                 tracked.found.take().into_iter().for_each(|found| found.close(&mut self.host));
@@ -125,7 +139,13 @@ impl Agent {
         for service in services {
             let policy = Arc::clone(&service.policy);
             let id = self.node.add(service.spec.clone(), move || policy());
-            let tracked = Tracked { service: service.clone(), found: None, due: Duration::ZERO, outcome: None, logged: State::Learning };
+            let tracked = Tracked {
+                service: service.clone(),
+                found: None,
+                due: Duration::ZERO,
+                outcome: None,
+                logged: State::Learning,
+            };
             self.tracked.insert(id, tracked);
         }
         Ok(())
@@ -151,7 +171,12 @@ impl Agent {
     pub fn tick(&mut self) {
         self.answer_alarms();
         let soon = self.start.elapsed() + SLACK;
-        let due: Vec<_> = self.tracked.iter().filter(|(_, tracked)| tracked.due <= soon).map(|(id, _)| *id).collect();
+        let due: Vec<_> = self
+            .tracked
+            .iter()
+            .filter(|(_, tracked)| tracked.due <= soon)
+            .map(|(id, _)| *id)
+            .collect();
         for id in due {
             self.step(id, None);
             self.answer_alarms();
@@ -161,9 +186,12 @@ impl Agent {
 
     fn answer_alarms(&mut self) {
         // Only a service's latest alarm matters.
-        let alarms: BTreeMap<u32, Alarm> = self.host.probes.take_alarms().into_iter().map(|alarm| (alarm.slot, alarm)).collect();
+        let alarms: BTreeMap<u32, Alarm> =
+            self.host.probes.take_alarms().into_iter().map(|alarm| (alarm.slot, alarm)).collect();
         for (slot, alarm) in alarms {
-            let owner = self.tracked.iter().find(|(_, tracked)| tracked.found.as_ref().is_some_and(|found| found.slot() == slot));
+            let owner = self.tracked.iter().find(|(_, tracked)| {
+                tracked.found.as_ref().is_some_and(|found| found.slot() == slot)
+            });
             if let Some((id, _)) = owner {
                 self.step(*id, Some(alarm));
             }
@@ -173,31 +201,42 @@ impl Agent {
     fn step(&mut self, id: ServiceId, alarm: Option<Alarm>) {
         let Some(tracked) = self.tracked.get_mut(&id) else { return };
         let reading = tracked.read(&mut self.host, self.start.elapsed());
-        let observations = &[Observation { service: id, reading, alarm, outcome: tracked.outcome.take() }];
+        let observations =
+            &[Observation { service: id, reading, alarm, outcome: tracked.outcome.take() }];
         let output = self.node.step(&Input { now: self.start.elapsed(), observations });
         let name = &tracked.service.spec.name;
         if let Some(found) = &mut tracked.found {
             for command in &output.commands {
                 match (tracked.outcome.insert(found.apply(command)), command.action) {
                     (Outcome::Failed(why), _) => error!("{name:?}: {why}"),
-                    (Outcome::Done, Action::Set(setting)) => debug!("{name:?}: {setting}, since {}", command.motive),
+                    (Outcome::Done, Action::Set(setting)) => {
+                        debug!("{name:?}: {setting}, since {}", command.motive)
+                    }
                     (Outcome::Done, Action::Release) => info!("{name:?}: restored the originals"),
                 }
             }
             output.watches.iter().for_each(|watch| found.arm(watch.tripwire, &mut self.host));
         }
         output.watches.iter().for_each(|watch| tracked.due = watch.next_sample);
-        if self.node.state(id) != Some(tracked.logged) && let Some(Report { state, reason, .. }) = self.node.report(id) {
+        if self.node.state(id) != Some(tracked.logged)
+            && let Some(Report { state, reason, .. }) = self.node.report(id)
+        {
             tracked.logged = state;
             match state {
-                State::Learning | State::Idle | State::Meeting => info!("{name:?} is {state}: {reason}"),
+                State::Learning | State::Idle | State::Meeting => {
+                    info!("{name:?} is {state}: {reason}")
+                }
                 _ => warn!("{name:?} is {state}: {reason}"),
             }
         }
     }
 
     pub fn status(&self) -> Status {
-        let report = |name: &str, failure: Option<String>| ProbeReport { name: name.into(), active: failure.is_none(), reason: failure };
+        let report = |name: &str, failure: Option<String>| ProbeReport {
+            name: name.into(),
+            active: failure.is_none(),
+            reason: failure,
+        };
         let sockets = report("sockets", self.host.self_test.clone().and_then(Result::err));
         Status {
             services: self.tracked.keys().filter_map(|id| self.node.report(*id)).collect(),
@@ -219,7 +258,11 @@ impl Tracked {
         found.and_then(|found| found.read(&self.service, host, now)).map_err(|error| {
             // What cannot be read cannot be steered, so the originals go back.
             self.found.take().into_iter().for_each(|found| found.close(host));
-            if error.is_gone() { format!("there is no cgroup {}", self.service.target.cgroup) } else { error.to_string() }
+            if error.is_gone() {
+                format!("there is no cgroup {}", self.service.target.cgroup)
+            } else {
+                error.to_string()
+            }
         })
     }
 }

@@ -86,8 +86,14 @@ impl Found {
         self.survey_at = Duration::ZERO;
     }
 
-    pub fn read(&mut self, service: &Service, host: &mut Host, now: Duration) -> Result<Reading, Error> {
-        let anchored = self.anchors.first().is_some_and(|pid| Path::new(&format!("/proc/{pid}")).exists());
+    pub fn read(
+        &mut self,
+        service: &Service,
+        host: &mut Host,
+        now: Duration,
+    ) -> Result<Reading, Error> {
+        let anchored =
+            self.anchors.first().is_some_and(|pid| Path::new(&format!("/proc/{pid}")).exists());
         if now >= self.survey_at || !anchored {
             self.survey(service, host, now);
         }
@@ -118,7 +124,9 @@ impl Found {
     }
 
     pub fn arm(&mut self, tripwire: Option<Tripwire>, host: &mut Host) {
-        if std::mem::replace(&mut self.tripwire, tripwire) != tripwire && let Err(error) = host.probes.arm(&self.watched, tripwire) {
+        if std::mem::replace(&mut self.tripwire, tripwire) != tripwire
+            && let Err(error) = host.probes.arm(&self.watched, tripwire)
+        {
             error!("{}: {error}", self.cgroup.name);
         }
     }
@@ -134,14 +142,22 @@ impl Found {
         self.anchors = processes;
 
         let refusal = self.take_control(service, host).err().map(|error| error.to_string());
-        let self_test = host.self_test.clone().and_then(Result::err).map(|why| format!("the probes' self-test failed: {why}"));
-        let (conditions, capping) = self.files.as_ref().map(CpuFiles::conditions).unwrap_or_default();
+        let self_test = host
+            .self_test
+            .clone()
+            .and_then(Result::err)
+            .map(|why| format!("the probes' self-test failed: {why}"));
+        let (conditions, capping) =
+            self.files.as_ref().map(CpuFiles::conditions).unwrap_or_default();
         let busiest = self.lineage.busiest_level(&self.cgroup);
         self.capping = capping;
         self.conditions = Conditions {
             refusal: self_test.or(refusal),
-            blind: (!host.probes.is_attached(&self.watched)).then(|| "its socket probe was detached; restart the agent".into()),
-            meets_rivals_at: busiest.filter(|(level, _)| *level != service.target.weight_levels).map(|(_, name)| name),
+            blind: (!host.probes.is_attached(&self.watched))
+                .then(|| "its socket probe was detached; restart the agent".into()),
+            meets_rivals_at: busiest
+                .filter(|(level, _)| *level != service.target.weight_levels)
+                .map(|(_, name)| name),
             ..conditions
         };
         if let Err(error) = host.probes.set_family(&mut self.watched, &self.cgroup.family()) {
@@ -175,16 +191,25 @@ impl Found {
 
     /// Looks for listeners that belong to another cgroup, and notes if there are none at all.
     fn search(&mut self, service: &Service, host: &mut Host, now: Duration) {
-        self.search_wait = if self.arrivals == 0 { (2 * self.search_wait).min(SEARCH / 4) } else { SEARCH };
+        self.search_wait =
+            if self.arrivals == 0 { (2 * self.search_wait).min(SEARCH / 4) } else { SEARCH };
         self.search_at = now + self.search_wait;
         let found = match listeners(&self.cgroup.processes()) {
             Ok(found) => found,
-            Err(error) => return tracing::debug!("cannot list the listeners of {}: {error}", self.cgroup.name),
+            Err(error) => {
+                return tracing::debug!(
+                    "cannot list the listeners of {}: {error}",
+                    self.cgroup.name
+                );
+            }
         };
-        let timed: Vec<_> = found.iter().filter(|listener| service.target.traffic.times(listener.port)).collect();
+        let timed: Vec<_> =
+            found.iter().filter(|listener| service.target.traffic.times(listener.port)).collect();
         let mut deaf = match found.first() {
             None => Some("it has no TCP listener, and UDP and Unix sockets cannot be timed".into()),
-            Some(listener) if timed.is_empty() => Some(format!("it listens on port {}, which the config leaves out", listener.port)),
+            Some(listener) if timed.is_empty() => {
+                Some(format!("it listens on port {}, which the config leaves out", listener.port))
+            }
             Some(_) => None,
         };
         let family = self.cgroup.family();
@@ -192,13 +217,25 @@ impl Found {
             if self.watched.has_adopted(listener) {
                 continue;
             }
-            let (port, owner) = (listener.port, host.tree.all().find(|each| each.id == listener.cgroup_id));
-            match owner.map(|owner| host.probes.adopt(&mut self.watched, &owner, port).map(|()| owner.name)) {
-                Some(Ok(owner)) => info!("{:?}: also timing port {port}, whose listener belongs to {owner}", service.spec.name),
+            let (port, owner) =
+                (listener.port, host.tree.all().find(|each| each.id == listener.cgroup_id));
+            match owner.map(|owner| {
+                host.probes.adopt(&mut self.watched, &owner, port).map(|()| owner.name)
+            }) {
+                Some(Ok(owner)) => info!(
+                    "{:?}: also timing port {port}, whose listener belongs to {owner}",
+                    service.spec.name
+                ),
                 Some(Err(error)) => deaf = Some(error.to_string()),
-                None => deaf = Some(format!("its listener on port {port} belongs to a cgroup that is gone; restart it")),
+                None => {
+                    deaf = Some(format!(
+                        "its listener on port {port} belongs to a cgroup that is gone; restart it"
+                    ))
+                }
             }
         }
-        self.deaf = deaf.filter(|_| self.arrivals == 0 || self.deaf.is_some()).map(|why| (why, self.arrivals));
+        self.deaf = deaf
+            .filter(|_| self.arrivals == 0 || self.deaf.is_some())
+            .map(|why| (why, self.arrivals));
     }
 }

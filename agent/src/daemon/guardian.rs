@@ -33,8 +33,17 @@ impl Guardian {
         line.set_nonblocking(true)?;
         // This path works even after an upgrade has replaced the file.
         let mut command = Command::new("/proc/self/exe");
-        command.arg0("trimtab").arg("guardian").arg(state_dir).stdin(OwnedFd::from(theirs)).process_group(0);
-        Ok(Self { state_dir: state_dir.into(), child: command.spawn().context("cannot start the guardian")?, line })
+        command
+            .arg0("trimtab")
+            .arg("guardian")
+            .arg(state_dir)
+            .stdin(OwnedFd::from(theirs))
+            .process_group(0);
+        Ok(Self {
+            state_dir: state_dir.into(),
+            child: command.spawn().context("cannot start the guardian")?,
+            line,
+        })
     }
 
     /// Fails only if there is no guardian and none can be started.
@@ -57,7 +66,14 @@ impl Drop for Guardian {
 
 /// The guardian's end. It ends only after the agent has, whatever signals the two are sent.
 pub fn guard(state_dir: &Path) -> Result<()> {
-    SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Signal::SIGQUIT, Signal::SIGTTOU]).thread_block()?;
+    SigSet::from_iter([
+        Signal::SIGTERM,
+        Signal::SIGINT,
+        Signal::SIGHUP,
+        Signal::SIGQUIT,
+        Signal::SIGTTOU,
+    ])
+    .thread_block()?;
     // Under a name of its own, it survives `pkill -9 -x trimtab`.
     nix::sys::prctl::set_name(c"trimtab-guard")?;
     let (agent, tree, journal) = (getppid(), Tree::discover()?, Journal::new(state_dir)?);
@@ -67,7 +83,11 @@ pub fn guard(state_dir: &Path) -> Result<()> {
     while missed < MISSED_BEATS {
         match line.read(&mut [0; 64]) {
             Ok(1..) => missed = 0,
-            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => missed += 1,
+            Err(error)
+                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
+            {
+                missed += 1
+            }
             _ => break,
         }
     }
@@ -77,7 +97,9 @@ pub fn guard(state_dir: &Path) -> Result<()> {
     }
     let (start, mut results) = (Instant::now(), Vec::new());
     loop {
-        let (locked, ended): (Vec<_>, _) = restore_all(&tree, &journal).into_iter().partition(|result| matches!(result, Err(Error::Locked(_))));
+        let (locked, ended): (Vec<_>, _) = restore_all(&tree, &journal)
+            .into_iter()
+            .partition(|result| matches!(result, Err(Error::Locked(_))));
         results.extend(ended);
         // A lock that outlasts the agent is a new agent's, which has restored for itself.
         if locked.is_empty() || start.elapsed() > LOCK_GRACE && !(hung && getppid() == agent) {

@@ -26,11 +26,15 @@ pub fn run(path: &Path) -> Result<()> {
     trimtab_linux::privileges::check()?;
     config.check_cgroups(&Tree::discover()?)?;
     let _lock = lock_state_dir(&config.state_dir)?;
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(serve(path, config))
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(serve(path, config))
 }
 
 async fn serve(path: &Path, config: Config) -> Result<()> {
-    let [stop, interrupt, reload] = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].map(signal);
+    let [stop, interrupt, reload] =
+        [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].map(signal);
     let (mut stop, mut interrupt, mut reload) = (stop?, interrupt?, reload?);
     // Declared first, so that it outlives the agent's own restoring.
     let mut guardian;
@@ -80,7 +84,11 @@ fn load_again(path: &Path, first: &Config, agent: &mut Agent) -> Result<()> {
 /// The journal tells root what to write where, so nobody else may be able to change it.
 fn lock_state_dir(folder: &Path) -> Result<File> {
     let shown = folder.display();
-    DirBuilder::new().recursive(true).mode(0o700).create(folder).with_context(|| format!("cannot make state_dir {shown}"))?;
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)
+        .with_context(|| format!("cannot make state_dir {shown}"))?;
     check_private(folder)?;
     let lock = File::open(folder)?;
     if lock.try_lock().is_err() {
@@ -91,8 +99,14 @@ fn lock_state_dir(folder: &Path) -> Result<File> {
 
 pub fn check_private(folder: &Path) -> Result<()> {
     match folder.metadata() {
-        Ok(found) if found.mode() & 0o022 != 0 || ![0, nix::unistd::geteuid().as_raw()].contains(&found.uid()) => {
-            bail!("others can write to state_dir {}; use a folder of its own, owned by root with mode 700", folder.display())
+        Ok(found)
+            if found.mode() & 0o022 != 0
+                || ![0, nix::unistd::geteuid().as_raw()].contains(&found.uid()) =>
+        {
+            bail!(
+                "others can write to state_dir {}; use a folder of its own, owned by root with mode 700",
+                folder.display()
+            )
         }
         _ => Ok(()),
     }

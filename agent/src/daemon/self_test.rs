@@ -25,19 +25,33 @@ pub fn run(tree: &Tree, probes: &mut Probes, program: &Path) -> Result<()> {
     let sample = Sample::between(&Reading::default(), &after, elapsed);
 
     let (seen, timed) = (sample.count(Count::Arrivals), sample.latency.count());
-    ensure!([seen, timed] == [f64::from(REQUESTS); 2], "of {REQUESTS} requests, the probes saw {seen} and timed {timed}");
+    ensure!(
+        [seen, timed] == [f64::from(REQUESTS); 2],
+        "of {REQUESTS} requests, the probes saw {seen} and timed {timed}"
+    );
     let mean = Duration::from_secs_f64(sample.mean().unwrap_or(0.0));
-    ensure!((SLEEP..=elapsed / REQUESTS).contains(&mean), "the probes timed requests of {:?} at {mean:?}", elapsed / REQUESTS);
+    ensure!(
+        (SLEEP..=elapsed / REQUESTS).contains(&mean),
+        "the probes timed requests of {:?} at {mean:?}",
+        elapsed / REQUESTS
+    );
     let waited = Duration::from_micros(sample.counts[Count::RunQueueUs]);
-    if probes.scheduler_failure.is_none() && (sample.run_queue.count() < 1.0 || waited > 100 * elapsed + Duration::from_secs(10)) {
-        probes.stop_scheduler(format!("its self-test saw {} waits of {waited:?} in all", sample.run_queue.count()));
+    if probes.scheduler_failure.is_none()
+        && (sample.run_queue.count() < 1.0 || waited > 100 * elapsed + Duration::from_secs(10))
+    {
+        probes.stop_scheduler(format!(
+            "its self-test saw {} waits of {waited:?} in all",
+            sample.run_queue.count()
+        ));
     }
     Ok(())
 }
 
 fn exchange(scratch: &mut Scratch, program: &Path) -> Result<Duration> {
     // The shell that joins the cgroup has a `/proc/self` of its own.
-    let program = program.strip_prefix("/proc/self").map_or(program.into(), |rest| Path::new("/proc").join(std::process::id().to_string()).join(rest));
+    let program = program.strip_prefix("/proc/self").map_or(program.into(), |rest| {
+        Path::new("/proc").join(std::process::id().to_string()).join(rest)
+    });
     let address = service::start(scratch, &program)?;
     let dialect = Work { sleep: SLEEP, ..Work::default() }.dialect();
     let mut stream = dialect.connect(address)?;

@@ -33,13 +33,17 @@ impl Server {
     pub fn bind(state_dir: &Path) -> Result<Self> {
         let path = state_dir.join(NAME);
         std::fs::remove_file(&path).ok();
-        let listener = UnixListener::bind(&path).with_context(|| format!("cannot listen on {}", path.display()))?;
+        let listener = UnixListener::bind(&path)
+            .with_context(|| format!("cannot listen on {}", path.display()))?;
         std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600))?;
         let (sender, requests) = mpsc::channel(8);
         tokio::spawn(async move {
             loop {
                 match listener.accept().await {
-                    Ok((stream, _)) => drop(tokio::spawn(tokio::time::timeout(TIMEOUT, answer(stream, sender.clone())))),
+                    Ok((stream, _)) => drop(tokio::spawn(tokio::time::timeout(
+                        TIMEOUT,
+                        answer(stream, sender.clone()),
+                    ))),
                     Err(_) => tokio::time::sleep(TIMEOUT / 50).await,
                 }
             }
@@ -66,8 +70,14 @@ async fn answer(mut stream: UnixStream, agent: mpsc::Sender<Asked>) -> Result<()
 pub fn ask(state_dir: &Path, request: Request) -> Result<Option<Status>> {
     let path = state_dir.join(NAME);
     let mut stream = match std::os::unix::net::UnixStream::connect(&path) {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => return Ok(None),
-        stream => stream.with_context(|| format!("cannot reach {}; run this as root", path.display()))?,
+        Err(error)
+            if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) =>
+        {
+            return Ok(None);
+        }
+        stream => {
+            stream.with_context(|| format!("cannot reach {}; run this as root", path.display()))?
+        }
     };
     stream.set_read_timeout(Some(TIMEOUT))?;
     writeln!(stream, "{}", serde_json::to_string(&request)?)?;

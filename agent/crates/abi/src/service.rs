@@ -166,7 +166,11 @@ impl Bank {
         }
         self.repaid_at_ns += tripwire.interval_ns;
         self.arrivals += 1;
-        if self.repaid_at_ns > now_ns + tripwire.depth_ns { self.alarm(slot, false, now_ns) } else { None }
+        if self.repaid_at_ns > now_ns + tripwire.depth_ns {
+            self.alarm(slot, false, now_ns)
+        } else {
+            None
+        }
     }
 
     #[inline(always)]

@@ -137,9 +137,16 @@ impl Guard {
     }
 
     /// The least that the limit may be set to now.
-    pub fn floor(&mut self, spec: &Spec, reading: &Reading, verdict: &Verdict, now: Duration) -> Limit {
+    pub fn floor(
+        &mut self,
+        spec: &Spec,
+        reading: &Reading,
+        verdict: &Verdict,
+        now: Duration,
+    ) -> Limit {
         let limit = self.setting.bandwidth.limit();
-        if *verdict == Verdict::Meeting && (limit < self.proven || now >= self.changed_at + PROVEN) {
+        if *verdict == Verdict::Meeting && (limit < self.proven || now >= self.changed_at + PROVEN)
+        {
             self.proven = limit;
         }
         let mut floor = Limit::At(spec.min.unwrap_or(FLOOR));
@@ -153,7 +160,14 @@ impl Guard {
     }
 
     /// Turns a decision into what is safe to do about it.
-    pub fn review(&mut self, decision: &Decision, bounds: &Bounds, reading: &Reading, writes: bool, now: Duration) -> Option<(Action, Motive)> {
+    pub fn review(
+        &mut self,
+        decision: &Decision,
+        bounds: &Bounds,
+        reading: &Reading,
+        writes: bool,
+        now: Duration,
+    ) -> Option<(Action, Motive)> {
         if self.written && !writes {
             *self = Self { halt: self.halt.take(), ..Self::new(self.original) };
             return Some((Action::Release, Motive::Release));
@@ -166,7 +180,10 @@ impl Guard {
         let boost = decision.boost.unwrap_or(self.boost()).clamp(1.0, bounds.boost);
         let weight = match self.original.weight {
             _ if bounds.best_effort => reading.conditions.least_weight,
-            Weight::Share(original) => Weight::Share(((original as f64 * boost).round() as u64).min(reading.conditions.most_weight.max(original))),
+            Weight::Share(original) => Weight::Share(
+                ((original as f64 * boost).round() as u64)
+                    .min(reading.conditions.most_weight.max(original)),
+            ),
             Weight::Idle => Weight::Idle,
         };
         let setting = CpuSetting { bandwidth: bandwidth.unwrap_or(self.setting.bandwidth), weight };
@@ -190,7 +207,12 @@ impl Guard {
         let cores = now.limit().cores().filter(|_| now != self.original.bandwidth)?;
         let slack = |factor| Limit::At(Cores(cores.0 * factor));
         let outside = slack(1.001) < bounds.floor || slack(0.999) > bounds.ceiling;
-        outside.then(|| Proposal { cores, period: now.period(), burst: now.burst(), motive: Motive::Bounds })
+        outside.then(|| Proposal {
+            cores,
+            period: now.period(),
+            burst: now.burst(),
+            motive: Motive::Bounds,
+        })
     }
 
     fn bounded(&self, proposal: Proposal, bounds: &Bounds, reading: &Reading) -> Bandwidth {
@@ -198,13 +220,24 @@ impl Guard {
         let wanted = if proposal.cores.0 > 0.0 { Limit::At(proposal.cores) } else { now.limit() };
         let limit = wanted.max(bounds.floor).min(bounds.ceiling);
         // A limit of every CPU, or of all that an ancestor allows, holds nothing back.
-        let most = reading.conditions.cap.as_ref().map_or(bounds.cpus, |cap| Cores(cap.cores.0.min(bounds.cpus.0)));
+        let most = reading
+            .conditions
+            .cap
+            .as_ref()
+            .map_or(bounds.cpus, |cap| Cores(cap.cores.0.min(bounds.cpus.0)));
         match limit {
             _ if limit == original.limit() => original,
-            Limit::At(cores) if cores >= most && original.limit() > limit && bounds.ceiling >= original.limit() => original,
+            Limit::At(cores)
+                if cores >= most
+                    && original.limit() > limit
+                    && bounds.ceiling >= original.limit() =>
+            {
+                original
+            }
             _ if limit == now.limit() && limit != wanted => now,
             Limit::At(cores) => {
-                let burst = if reading.conditions.can_burst { proposal.burst } else { Duration::ZERO };
+                let burst =
+                    if reading.conditions.can_burst { proposal.burst } else { Duration::ZERO };
                 Bandwidth::new(cores, proposal.period, burst)
             }
             Limit::Unlimited => original,

@@ -68,7 +68,11 @@ impl Node {
     }
 
     /// `policy` is called for each cgroup that the service comes to live in.
-    pub fn add(&mut self, spec: Spec, policy: impl Fn() -> Box<dyn Policy> + Send + 'static) -> ServiceId {
+    pub fn add(
+        &mut self,
+        spec: Spec,
+        policy: impl Fn() -> Box<dyn Policy> + Send + 'static,
+    ) -> ServiceId {
         self.next_id += 1;
         let (make_policy, instance) = (Box::new(policy), Err(Reason::Learning));
         let service = Service { spec, make_policy, paused: false, yields_to: None, instance };
@@ -106,7 +110,10 @@ impl Node {
             let (action, watch) = service.step(observation, input.now, self.cpus);
             output.commands.extend(action.map(|action| Command::new(observation.service, action)));
             output.watches.push(watch);
-            if above.is_none() && service.spec.mode != Mode::Observe && service.cause() == Some(Cause::Contention) {
+            if above.is_none()
+                && service.spec.mode != Mode::Observe
+                && service.cause() == Some(Cause::Contention)
+            {
                 let name = service.spec.name.clone();
                 self.claim = Some(Claim { name, priority, until: input.now + COURTESY });
             }

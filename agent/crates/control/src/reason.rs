@@ -56,7 +56,9 @@ pub enum Cause {
     Ancestor(Cap),
     #[error("contention for CPU with other work on this node")]
     Contention,
-    #[error("contention for CPU with the siblings of {0}; cpu.weight_at in the config can act there")]
+    #[error(
+        "contention for CPU with the siblings of {0}; cpu.weight_at in the config can act there"
+    )]
     ContentionAt(String),
     #[error("contention for CPU, in which it gives way to {0}, of higher priority")]
     Priority(String),
@@ -73,9 +75,19 @@ pub enum Reason {
     Learning,
     Idle,
     /// There is no target, so use and throttling steer.
-    Following { used: Cores },
-    Meeting { slo: Slo, latency: Millis },
-    Breaching { slo: Slo, latency: Option<Millis>, unanswered: u64, cause: Cause },
+    Following {
+        used: Cores,
+    },
+    Meeting {
+        slo: Slo,
+        latency: Millis,
+    },
+    Breaching {
+        slo: Slo,
+        latency: Option<Millis>,
+        unanswered: u64,
+        cause: Cause,
+    },
     Unknown(Doubt),
     Refused(String),
     Paused,

@@ -121,7 +121,8 @@ impl Report {
 /// The reason when the agent has its hands off, or else the service's cgroup.
 fn steered(service: &Service) -> Result<&Instance, Reason> {
     let instance = service.instance.as_ref().map_err(Clone::clone)?;
-    let refusal = instance.reading.conditions.refusal.as_ref().filter(|_| service.spec.mode != Mode::Observe);
+    let refusal =
+        instance.reading.conditions.refusal.as_ref().filter(|_| service.spec.mode != Mode::Observe);
     match (&instance.guard.halt, refusal) {
         (Some(halt), _) => Err(halt.clone()),
         (_, Some(why)) => Err(Reason::Refused(why.clone())),
@@ -163,7 +164,12 @@ fn reason(service: &Service) -> Reason {
         (cause, _) => cause,
     };
     let latency = latency.filter(|latency| *latency >= slo.target.into());
-    Reason::Breaching { slo, latency, unanswered: estimate.history.overdue(slo.target) as u64, cause }
+    Reason::Breaching {
+        slo,
+        latency,
+        unanswered: estimate.history.overdue(slo.target) as u64,
+        cause,
+    }
 }
 
 fn percentile(histogram: &Histogram, percent: f64) -> Option<Millis> {

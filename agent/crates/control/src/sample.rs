@@ -98,7 +98,8 @@ impl Sample {
         self.cpu.throttled_periods += next.cpu.throttled_periods;
         self.cpu.throttled += next.cpu.throttled;
         self.cpu.ancestor_throttled_periods += next.cpu.ancestor_throttled_periods;
-        self.cpu.pressure = next.cpu.pressure.map(|more| more + self.cpu.pressure.unwrap_or_default());
+        self.cpu.pressure =
+            next.cpu.pressure.map(|more| more + self.cpu.pressure.unwrap_or_default());
         self.in_flight = next.in_flight;
     }
 

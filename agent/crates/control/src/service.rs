@@ -29,7 +29,17 @@ pub struct Spec {
 
 impl Spec {
     pub fn new(name: &str, slo: Option<Slo>, mode: Mode) -> Self {
-        Self { name: name.into(), slo, mode, min: None, max: None, limit: true, priority: 0, best_effort: false, bounds_only: false }
+        Self {
+            name: name.into(),
+            slo,
+            mode,
+            min: None,
+            max: None,
+            limit: true,
+            priority: 0,
+            best_effort: false,
+            bounds_only: false,
+        }
     }
 }
 
@@ -55,8 +65,14 @@ pub struct Instance {
 }
 
 impl Service {
-    pub fn step(&mut self, observation: &Observation, now: Duration, cpus: Cores) -> (Option<(Action, Motive)>, Watch) {
-        let mut watch = Watch { service: observation.service, next_sample: now + CALM, tripwire: None };
+    pub fn step(
+        &mut self,
+        observation: &Observation,
+        now: Duration,
+        cpus: Cores,
+    ) -> (Option<(Action, Motive)>, Watch) {
+        let mut watch =
+            Watch { service: observation.service, next_sample: now + CALM, tripwire: None };
         let reading = match &observation.reading {
             Ok(reading) => reading,
             Err(why) => {
@@ -68,8 +84,15 @@ impl Service {
             Ok(instance) if instance.reading.instance == reading.instance => instance,
             _ => {
                 let policy = (self.make_policy)();
-                let (estimate, guard) = (Estimate::new(policy.wants_fuzzy_rules()), Guard::new(reading.setting));
-                self.instance = Ok(Instance { reading: reading.clone(), read_at: now, estimate, policy, guard });
+                let (estimate, guard) =
+                    (Estimate::new(policy.wants_fuzzy_rules()), Guard::new(reading.setting));
+                self.instance = Ok(Instance {
+                    reading: reading.clone(),
+                    read_at: now,
+                    estimate,
+                    policy,
+                    guard,
+                });
                 watch.next_sample = now + CALM / 10;
                 return (None, watch);
             }
@@ -120,7 +143,9 @@ impl Service {
     /// Why it misses its target, if it does.
     pub fn cause(&self) -> Option<Cause> {
         let Instance { estimate, guard, reading, .. } = self.instance.as_ref().ok()?;
-        let (limit, ceiling) = (reading.setting.bandwidth.limit(), guard.ceiling(&self.spec, reading));
-        (estimate.verdict == Verdict::Breaching).then(|| estimate.cause(limit, ceiling, &reading.conditions))
+        let (limit, ceiling) =
+            (reading.setting.bandwidth.limit(), guard.ceiling(&self.spec, reading));
+        (estimate.verdict == Verdict::Breaching)
+            .then(|| estimate.cause(limit, ceiling, &reading.conditions))
     }
 }

@@ -100,7 +100,8 @@ impl Default for CpuSetting {
 
 impl std::fmt::Display for CpuSetting {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let (bandwidth, [period, burst]) = (self.bandwidth, [self.bandwidth.period(), self.bandwidth.burst()].map(Millis::from));
+        let (bandwidth, [period, burst]) =
+            (self.bandwidth, [self.bandwidth.period(), self.bandwidth.burst()].map(Millis::from));
         write!(f, "{} (period {period}, burst {burst}, ", bandwidth.limit())?;
         match self.weight {
             Weight::Idle => write!(f, "idle)"),

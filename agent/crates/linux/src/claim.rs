@@ -27,7 +27,11 @@ pub struct Restored {
 
 impl std::fmt::Display for Restored {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let done = if self.original { "is back to" } else { "was changed by someone else, and is left at" };
+        let done = if self.original {
+            "is back to"
+        } else {
+            "was changed by someone else, and is left at"
+        };
         write!(f, "{} {done} {}", self.cgroup, self.setting)
     }
 }
@@ -66,7 +70,10 @@ impl Claim {
         };
         entry.ours = self.files.path(seen, target);
         self.journal.update(file, entry)?;
-        self.files.follow(&entry.ours)
+        self.files.follow(&entry.ours)?;
+        // The values on the way are ours no longer. If one shows again, an operator wrote it.
+        entry.ours = vec![target];
+        self.journal.update(file, entry)
     }
 
     pub fn release(&mut self) -> Result<Option<Restored>> {
@@ -142,7 +149,9 @@ pub fn restore_all(tree: &Tree, journal: &Journal) -> Vec<Result<Restored>> {
         let restored = match living.iter().find(|cgroup| cgroup.id == *id) {
             Some(cgroup) => recover(cgroup, journal)?,
             // A v1 group can outlive its namesake.
-            None => journal.find(*id, None)?.map_or(Ok(None), |mut entry| put_back(&mut entry, journal, None))?,
+            None => journal
+                .find(*id, None)?
+                .map_or(Ok(None), |mut entry| put_back(&mut entry, journal, None))?,
         };
         // What is left is from another boot.
         journal.remove(*id, None).map(|()| restored)

@@ -23,9 +23,13 @@ pub enum Error {
     Protected { cgroup: String, who: &'static str },
     #[error("{0} has no processes")]
     Empty(String),
-    #[error("{0} has no cpu.max; enable the controller (under systemd, set CPUWeight=100 on the unit)")]
+    #[error(
+        "{0} has no cpu.max; enable the controller (under systemd, set CPUWeight=100 on the unit)"
+    )]
     NoController(String),
-    #[error("its v1 cpu group {0} holds other processes too; give it its own (under systemd, set CPUWeight=100 on the unit)")]
+    #[error(
+        "its v1 cpu group {0} holds other processes too; give it its own (under systemd, set CPUWeight=100 on the unit)"
+    )]
     SharedGroup(String),
     #[error("its processes are spread over several v1 cpu groups; move them into one")]
     SplitGroups,

@@ -24,7 +24,7 @@ pub(crate) struct Entry {
     pub cgroup: Cgroup,
     pub files: CpuFiles,
     pub original: CpuSetting,
-    /// Each setting that the latest change passes through.
+    /// What we last wrote or, during a change, each setting that it passes through.
     pub ours: Vec<CpuSetting>,
 }
 
@@ -57,7 +57,10 @@ impl Journal {
         let draft = path.with_extension("new");
         let file = File::create(&draft).at(&draft)?;
         let written = file.write_all_at(&padded(entry), 0).and_then(|()| file.sync_all());
-        written.and_then(|()| fs::rename(&draft, &path)).inspect_err(|_| drop(fs::remove_file(&draft))).at(&path)?;
+        written
+            .and_then(|()| fs::rename(&draft, &path))
+            .inspect_err(|_| drop(fs::remove_file(&draft)))
+            .at(&path)?;
         File::open(&self.folder).and_then(|folder| folder.sync_all()).at(&self.folder)?;
         Ok(file)
     }
@@ -76,12 +79,15 @@ impl Journal {
             xattr::remove(&cgroup.folder, MARK).ok();
         }
         let path = self.path(cgroup_id);
-        fs::remove_file(&path).at(path).or_else(|error| if error.is_gone() { Ok(()) } else { Err(error) })
+        fs::remove_file(&path)
+            .at(path)
+            .or_else(|error| if error.is_gone() { Ok(()) } else { Err(error) })
     }
 
     /// The ids of the cgroups that have a file.
     pub(crate) fn ids(&self) -> Result<Vec<u64>> {
-        let id = |entry: fs::DirEntry| entry.file_name().to_str()?.strip_suffix(".json")?.parse().ok();
+        let id =
+            |entry: fs::DirEntry| entry.file_name().to_str()?.strip_suffix(".json")?.parse().ok();
         match fs::read_dir(&self.folder).at(&self.folder) {
             Ok(entries) => Ok(entries.flatten().filter_map(id).collect()),
             Err(error) if error.is_gone() => Ok(Vec::new()),

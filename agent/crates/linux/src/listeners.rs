@@ -5,10 +5,12 @@
 
 use crate::error::{AtPath, Result};
 use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
+use netlink_packet_sock_diag::SockDiagMessage;
 use netlink_packet_sock_diag::constants::{AF_INET, AF_INET6, IPPROTO_TCP};
 use netlink_packet_sock_diag::inet::nlas::Nla;
-use netlink_packet_sock_diag::inet::{ExtensionFlags, InetRequest, InetResponse, SocketId, StateFlags};
-use netlink_packet_sock_diag::SockDiagMessage;
+use netlink_packet_sock_diag::inet::{
+    ExtensionFlags, InetRequest, InetResponse, SocketId, StateFlags,
+};
 use netlink_packet_utils::nla::Nla as _;
 use netlink_sys::{Socket, protocols::NETLINK_SOCK_DIAG};
 use nix::sched::{CloneFlags, setns};
@@ -44,10 +46,16 @@ pub fn listeners(processes: &[u32]) -> Result<BTreeSet<Listener>> {
     let own = fs::read_link("/proc/self/ns/net").at("/proc/self/ns/net")?;
     let mut found = BTreeSet::new();
     for (name, path) in namespaces {
-        let socket = if name == own { Socket::new(NETLINK_SOCK_DIAG) } else { socket_in(&path) }.at(&path)?;
+        let socket = if name == own { Socket::new(NETLINK_SOCK_DIAG) } else { socket_in(&path) }
+            .at(&path)?;
         for family in [AF_INET, AF_INET6] {
             let listening = dump(&socket, family).at(&path)?;
-            found.extend(listening.iter().filter(|each| inodes.contains(&each.header.inode)).filter_map(describe));
+            found.extend(
+                listening
+                    .iter()
+                    .filter(|each| inodes.contains(&each.header.inode))
+                    .filter_map(describe),
+            );
         }
     }
     Ok(found)
@@ -84,9 +92,13 @@ fn dump(socket: &Socket, family: u8) -> io::Result<Vec<InetResponse>> {
             let message = NetlinkMessage::deserialize(rest).map_err(io::Error::other)?;
             rest = rest.get(message.header.length as usize..).unwrap_or_default();
             match message.payload {
-                NetlinkPayload::InnerMessage(SockDiagMessage::InetResponse(response)) => responses.push(*response),
+                NetlinkPayload::InnerMessage(SockDiagMessage::InetResponse(response)) => {
+                    responses.push(*response)
+                }
                 NetlinkPayload::Done(done) if done.code == 0 => return Ok(responses),
-                _ => return Err(io::Error::other("the kernel does not list TCP sockets (tcp_diag)")),
+                _ => {
+                    return Err(io::Error::other("the kernel does not list TCP sockets (tcp_diag)"));
+                }
             }
         }
     }
@@ -96,5 +108,8 @@ fn describe(response: &InetResponse) -> Option<Listener> {
     let is_id = |nla: &&Nla| nla.kind() == INET_DIAG_CGROUP_ID && nla.value_len() == 8;
     let mut id = [0; 8];
     response.nlas.iter().find(is_id)?.emit_value(&mut id);
-    Some(Listener { port: response.header.socket_id.source_port, cgroup_id: u64::from_ne_bytes(id) })
+    Some(Listener {
+        port: response.header.socket_id.source_port,
+        cgroup_id: u64::from_ne_bytes(id),
+    })
 }

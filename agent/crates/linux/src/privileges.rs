@@ -12,7 +12,8 @@ pub fn check() -> Result<()> {
     let effective = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
     let effective = effective.and_then(|hex| u64::from_str_radix(hex.trim(), 16).ok()).unwrap_or(0);
     let has = |bit: u32| effective >> bit & 1 == 1;
-    let missing = NEEDED.iter().filter(|(_, bit, covered)| !(has(*bit) || *covered && has(SYS_ADMIN)));
+    let missing =
+        NEEDED.iter().filter(|(_, bit, covered)| !(has(*bit) || *covered && has(SYS_ADMIN)));
     let missing: Vec<_> = missing.map(|(name, ..)| *name).collect();
     if missing.is_empty() { Ok(()) } else { Err(Error::Capability(missing.join(" + "))) }
 }

@@ -130,7 +130,12 @@ impl Connection {
     }
 
     #[inline(always)]
-    fn read<const REPLY: bool>(&mut self, segment: &Segment, end: u32, host: &mut impl Host) -> Event {
+    fn read<const REPLY: bool>(
+        &mut self,
+        segment: &Segment,
+        end: u32,
+        host: &mut impl Host,
+    ) -> Event {
         let framed = self.is_framed::<REPLY>();
         let reader = self.reader::<REPLY>();
         // A gap in the bytes does no harm where they were to be skipped anyway.
@@ -227,10 +232,13 @@ impl Connection {
     /// Gives up on the requests that wait, and on the protocol. Returns how many there were.
     #[inline(always)]
     pub(crate) fn abandon(&mut self, host: &mut impl Host) -> u64 {
-        let waiting = u64::from(self.arrivals.wrapping_sub(self.settled).cast_signed().max(0).cast_unsigned());
+        let waiting = u64::from(
+            self.arrivals.wrapping_sub(self.settled).cast_signed().max(0).cast_unsigned(),
+        );
         host.counters().counts.add(Count::Settled, waiting);
         self.settled = self.arrivals;
-        (self.protocol, self.pace, self.answered_early) = (Protocol::Undecided, Pace::zeroed(), false);
+        (self.protocol, self.pace, self.answered_early) =
+            (Protocol::Undecided, Pace::zeroed(), false);
         self.pending.clear();
         self.requests.restart();
         self.replies.restart();

@@ -136,7 +136,11 @@ impl Reader {
         let passed = self.skip.min(end.wrapping_sub(self.next).into());
         self.next = self.next.wrapping_add(passed as u32);
         self.skip -= passed;
-        if self.skip > 0 { Event::None } else { core::mem::replace(&mut self.deferred, Event::None) }
+        if self.skip > 0 {
+            Event::None
+        } else {
+            core::mem::replace(&mut self.deferred, Event::None)
+        }
     }
 
     /// Reads to the first event. `window` starts at `self.next`, and the segment stops at `end`.

@@ -76,7 +76,8 @@ impl Connection {
             (self.sample, self.sample_start_us) = (Sample::Held, start_us);
             self.pace = Pace::zeroed();
         } else if self.sample == Sample::Revisable {
-            if now_us.wrapping_sub(self.sample_start_us).wrapping_sub(self.sample_us) > TURN_OVER_US {
+            if now_us.wrapping_sub(self.sample_start_us).wrapping_sub(self.sample_us) > TURN_OVER_US
+            {
                 return self.sample = Sample::Final;
             }
             host.counters().retract_latency(self.sample_us);

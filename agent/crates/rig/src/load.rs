@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 /// Past this many connections, an open loop's requests wait their turn in the client.
 const MAX_CONNECTIONS: usize = 500;
+const GREETED_CONNECTIONS: usize = 40;
 /// How long the last replies are waited for.
 const GRACE: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_millis(50);
@@ -31,9 +32,14 @@ impl Dialect {
     /// For replies with a `Content-Length`, or in chunks.
     pub fn http(path: &str) -> Self {
         Self::new(format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n"), |reply| {
-            let Some(end) = reply.array_windows().position(|four| four == b"\r\n\r\n") else { return false };
+            let Some(end) = reply.array_windows().position(|four| four == b"\r\n\r\n") else {
+                return false;
+            };
             let head = String::from_utf8_lossy(&reply[..end]).to_lowercase();
-            match head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse::<usize>().ok()) {
+            match head
+                .lines()
+                .find_map(|line| line.strip_prefix("content-length: ")?.parse::<usize>().ok())
+            {
                 Some(length) => reply.len() >= end + 4 + length,
                 None => reply.ends_with(b"\r\n0\r\n\r\n"),
             }
@@ -42,7 +48,8 @@ impl Dialect {
 
     /// For a command whose reply is one line.
     pub fn redis(words: &[&str]) -> Self {
-        let bulks: String = words.iter().map(|word| format!("${}\r\n{word}\r\n", word.len())).collect();
+        let bulks: String =
+            words.iter().map(|word| format!("${}\r\n{word}\r\n", word.len())).collect();
         Self::new(format!("*{}\r\n{bulks}", words.len()), |reply| reply.ends_with(b"\r\n"))
     }
 
@@ -85,9 +92,10 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    /// Counts from when the request was due, so a client that falls behind hides nothing.
-    pub fn timed(&self) -> (Duration, Duration) {
-        (self.due, self.done - self.due)
+    /// When it was due, counted from `warm_up` unless it was before, and its latency from then.
+    /// So a client that falls behind hides nothing.
+    pub fn since(&self, warm_up: Duration) -> Option<(Duration, Duration)> {
+        Some((self.due.checked_sub(warm_up)?, self.done - self.due))
     }
 }
 
@@ -102,7 +110,8 @@ impl Load {
     pub fn start(address: SocketAddr, dialect: Dialect, pace: Pace) -> Self {
         let (exchanges, start) = (Arc::default(), Instant::now());
         let log = Arc::downgrade(&exchanges);
-        let mut client = Client { address, dialect, start, log, idle: Vec::new(), busy: Vec::new() };
+        let mut client =
+            Client { address, dialect, start, log, idle: Vec::new(), busy: Vec::new() };
         Self { exchanges, thread: thread::spawn(move || client.run(&pace)), start }
     }
 
@@ -140,11 +149,15 @@ struct Client {
 
 impl Client {
     fn run(&mut self, pace: &Pace) -> io::Result<()> {
-        let mut sent = 0;
+        // A greeting blocks, so those connections are made before there are replies to miss.
+        for _ in 0..self.dialect.greeting.map_or(0, |_| GREETED_CONNECTIONS) {
+            self.idle.push(self.dialect.connect(self.address)?);
+        }
+        let (mut sent, late) = (0, self.start.elapsed());
         while self.log.strong_count() > 0 {
             let now = self.start.elapsed();
             let (due, room) = match pace {
-                Pace::Open(times) => (times.get(sent).copied(), MAX_CONNECTIONS),
+                Pace::Open(times) => (times.get(sent).map(|due| *due + late), MAX_CONNECTIONS),
                 Pace::Closed(steps) => match steps.iter().find(|(_, until)| now < *until) {
                     Some((clients, _)) => (Some(now), *clients),
                     None => (None, 0),
@@ -162,7 +175,10 @@ impl Client {
                 Some(due) => self.receive((due - now).min(TICK))?,
                 None if due.is_none() && self.busy.is_empty() => break,
                 None if due.is_none() && self.busy.iter().all(|call| now > call.sent + GRACE) => {
-                    return Err(io::Error::other(format!("{} requests were never answered", self.busy.len())));
+                    return Err(io::Error::other(format!(
+                        "{} requests were never answered",
+                        self.busy.len()
+                    )));
                 }
                 None => self.receive(TICK)?,
             }
@@ -179,13 +195,18 @@ impl Client {
     }
 
     fn receive(&mut self, wait: Duration) -> io::Result<()> {
-        let mut polled: Vec<_> = self.busy.iter().map(|call| PollFd::new(call.stream.as_fd(), PollFlags::POLLIN)).collect();
+        let mut polled: Vec<_> = self
+            .busy
+            .iter()
+            .map(|call| PollFd::new(call.stream.as_fd(), PollFlags::POLLIN))
+            .collect();
         match ppoll(&mut polled, Some(wait.into()), None) {
             Err(nix::Error::EINTR) => return Ok(()),
             result => result?,
         };
         let done = self.start.elapsed();
-        let ready: Vec<_> = (0..polled.len()).rev().filter(|at| polled[*at].any() == Some(true)).collect();
+        let ready: Vec<_> =
+            (0..polled.len()).rev().filter(|at| polled[*at].any() == Some(true)).collect();
         for at in ready {
             let call = &mut self.busy[at];
             read_more(&mut call.stream, &mut call.reply)?;
@@ -193,7 +214,11 @@ impl Client {
                 let Call { stream, due, sent, .. } = self.busy.swap_remove(at);
                 self.idle.push(stream);
                 if let Some(log) = self.log.upgrade() {
-                    log.lock().unwrap_or_else(PoisonError::into_inner).push(Exchange { due, sent, done });
+                    log.lock().unwrap_or_else(PoisonError::into_inner).push(Exchange {
+                        due,
+                        sent,
+                        done,
+                    });
                 }
             }
         }

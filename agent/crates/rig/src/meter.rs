@@ -33,7 +33,8 @@ pub struct Meter<'a> {
 
 impl<'a> Meter<'a> {
     pub fn start(scratch: &'a Scratch) -> io::Result<Self> {
-        let (inotify, folder) = (Inotify::init(InitFlags::IN_CLOEXEC)?, scratch.cpu_folder().to_owned());
+        let (inotify, folder) =
+            (Inotify::init(InitFlags::IN_CLOEXEC)?, scratch.cpu_folder().to_owned());
         // Equal events in a row are merged, so changes are asked for too, to keep the closes apart.
         inotify.add_watch(&folder, AddWatchFlags::IN_CLOSE_WRITE | AddWatchFlags::IN_MODIFY)?;
         let (start, stop) = (Instant::now(), Arc::new(AtomicBool::new(false)));
@@ -47,14 +48,24 @@ impl<'a> Meter<'a> {
                 let at = start.elapsed();
                 thread::sleep(SETTLE);
                 let events = inotify.read_events()?.into_iter();
-                let closed = events.filter(|event| event.mask.contains(AddWatchFlags::IN_CLOSE_WRITE));
+                let closed =
+                    events.filter(|event| event.mask.contains(AddWatchFlags::IN_CLOSE_WRITE));
                 let names = closed.filter_map(|event| event.name?.into_string().ok());
-                let count = names.filter(|name| name.starts_with("cpu.max") || name.starts_with("cpu.cfs_")).count();
+                let count = names
+                    .filter(|name| name.starts_with("cpu.max") || name.starts_with("cpu.cfs_"))
+                    .count();
                 writes.extend(std::iter::repeat_n((at, bandwidth(&folder)?), count));
             }
             Ok(writes)
         });
-        Ok(Self { scratch, first: scratch.bandwidth()?, used: scratch.used()?, start, stop, watcher })
+        Ok(Self {
+            scratch,
+            first: scratch.bandwidth()?,
+            used: scratch.used()?,
+            start,
+            stop,
+            watcher,
+        })
     }
 
     pub fn finish(self) -> io::Result<Metered> {

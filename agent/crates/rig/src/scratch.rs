@@ -37,7 +37,12 @@ impl Scratch {
         Self::create(parent_name.trim_end_matches('/'), parent, None, &unique_name())
     }
 
-    fn with_controller(parent_name: &str, parent: &Path, v1: Option<&Path>, name: &str) -> io::Result<Self> {
+    fn with_controller(
+        parent_name: &str,
+        parent: &Path,
+        v1: Option<&Path>,
+        name: &str,
+    ) -> io::Result<Self> {
         if v1.is_none() {
             write(&parent.join("cgroup.subtree_control"), "+cpu")?;
         }
@@ -46,7 +51,8 @@ impl Scratch {
 
     fn create(parent_name: &str, parent: &Path, v1: Option<&Path>, name: &str) -> io::Result<Self> {
         let (folder, v1) = (parent.join(name), v1.map(|parent| parent.join(name)));
-        let scratch = Self { name: format!("{parent_name}/{name}"), folder, v1, children: Vec::new() };
+        let scratch =
+            Self { name: format!("{parent_name}/{name}"), folder, v1, children: Vec::new() };
         scratch.folders().try_for_each(|folder| fs::create_dir(folder).map_err(at(folder)))?;
         Ok(scratch)
     }
@@ -67,7 +73,8 @@ impl Scratch {
     /// A command that joins the cgroup before it starts, so that its sockets are made here too.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new("/bin/sh");
-        let join = r#"echo $$ > "$1/cgroup.procs" && echo $$ > "$2/cgroup.procs" && shift 2 && exec "$@""#;
+        let join =
+            r#"echo $$ > "$1/cgroup.procs" && echo $$ > "$2/cgroup.procs" && shift 2 && exec "$@""#;
         command.args(["-c", join, "sh"]).arg(&self.folder).arg(self.cpu_folder()).arg(program);
         // Ctrl-C is for the owner, who then cleans up in order.
         command.process_group(0);
@@ -84,7 +91,9 @@ impl Scratch {
     }
 
     pub fn signal(&self, signal: Signal) -> io::Result<()> {
-        for pid in fs::read_to_string(self.folder.join("cgroup.procs"))?.lines().flat_map(str::parse) {
+        for pid in
+            fs::read_to_string(self.folder.join("cgroup.procs"))?.lines().flat_map(str::parse)
+        {
             // It may have ended since it was listed.
             kill(Pid::from_raw(pid), signal).ok();
         }
@@ -109,7 +118,9 @@ impl Scratch {
     }
 
     pub fn set_bandwidth(&self, bandwidth: Bandwidth) -> io::Result<()> {
-        let set_burst = |us: u64| if self.can_burst() { write(&self.burst_file(), &us.to_string()) } else { Ok(()) };
+        let set_burst = |us: u64| {
+            if self.can_burst() { write(&self.burst_file(), &us.to_string()) } else { Ok(()) }
+        };
         set_burst(0)?;
         self.set_quota(Quota::Unlimited)?;
         match &self.v1 {
@@ -122,7 +133,8 @@ impl Scratch {
 
     /// One write, which leaves the period and the burst alone.
     pub fn set_quota(&self, quota: Quota) -> io::Result<()> {
-        let (file, unlimited) = if self.is_hybrid() { ("cpu.cfs_quota_us", "-1") } else { ("cpu.max", "max") };
+        let (file, unlimited) =
+            if self.is_hybrid() { ("cpu.cfs_quota_us", "-1") } else { ("cpu.max", "max") };
         let text = match quota {
             Quota::Micros(us) => us.to_string(),
             Quota::Unlimited => unlimited.into(),
@@ -154,11 +166,17 @@ impl Drop for Scratch {
 }
 
 pub(crate) fn bandwidth(folder: &Path) -> io::Result<Bandwidth> {
-    let files = ["cpu.max", "cpu.max.burst", "cpu.cfs_quota_us", "cpu.cfs_period_us", "cpu.cfs_burst_us"];
-    let text: String = files.iter().flat_map(|file| fs::read_to_string(folder.join(file))).collect();
+    let files =
+        ["cpu.max", "cpu.max.burst", "cpu.cfs_quota_us", "cpu.cfs_period_us", "cpu.cfs_burst_us"];
+    let text: String =
+        files.iter().flat_map(|file| fs::read_to_string(folder.join(file))).collect();
     let mut fields = text.split_whitespace();
     let quota = number(fields.next()).map_or(Quota::Unlimited, Quota::Micros);
-    Ok(Bandwidth { quota, period_us: number(fields.next())?, burst_us: number(fields.next()).unwrap_or(0) })
+    Ok(Bandwidth {
+        quota,
+        period_us: number(fields.next())?,
+        burst_us: number(fields.next()).unwrap_or(0),
+    })
 }
 
 fn unique_name() -> String {

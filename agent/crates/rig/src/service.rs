@@ -37,7 +37,8 @@ impl Work {
     fn parse(request_line: &str) -> Self {
         let path = request_line.split(' ').nth(1).unwrap_or_default();
         let mut numbers = path.split('/').skip(1).map(|field| field.parse().unwrap_or(0_u64));
-        let [cpu, sleep, locked, fails, calls] = std::array::from_fn(|_| numbers.next().unwrap_or(0));
+        let [cpu, sleep, locked, fails, calls] =
+            std::array::from_fn(|_| numbers.next().unwrap_or(0));
         let [cpu, sleep] = [cpu, sleep].map(|us| Duration::from_micros(us.min(10_000_000)));
         let calls = u16::try_from(calls).ok().filter(|port| *port != 0);
         Self { cpu, sleep, locked: locked == 1, fails: fails == 1, calls }
@@ -47,7 +48,8 @@ impl Work {
 /// Runs [`serve`] in the cgroup, by way of the `trimtab` executable. Returns where it listens.
 pub fn start(scratch: &mut Scratch, trimtab: &Path) -> io::Result<SocketAddr> {
     let mut command = scratch.command(trimtab);
-    let child = scratch.spawn(command.arg("built-in-service").stdin(Stdio::piped()).stdout(Stdio::piped()))?;
+    let child = scratch
+        .spawn(command.arg("built-in-service").stdin(Stdio::piped()).stdout(Stdio::piped()))?;
     let mut line = String::new();
     BufReader::new(child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?).read_line(&mut line)?;
     line.trim().parse().map_err(|_| io::Error::other("the built-in service did not start"))
@@ -84,7 +86,8 @@ fn converse(mut stream: &TcpStream) -> io::Result<()> {
             thread::sleep(work.sleep);
         }
         let status = if work.fails { "503 Service Unavailable" } else { "200 OK" };
-        stream.write_all(format!("HTTP/1.1 {status}\r\nContent-Length: 3\r\n\r\nok\n").as_bytes())?;
+        stream
+            .write_all(format!("HTTP/1.1 {status}\r\nContent-Length: 3\r\n\r\nok\n").as_bytes())?;
     }
     Ok(())
 }

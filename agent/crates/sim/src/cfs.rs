@@ -14,9 +14,16 @@ pub struct Cfs {
 }
 
 impl Cfs {
-    pub fn new() -> Self {
-        let (bandwidth, stat) = (Bandwidth::UNLIMITED, CpuStat::default());
-        Self { bandwidth, runtime: f64::INFINITY, next_refill: 0.1, throttled_since: None, stat }
+    pub fn new(bandwidth: Bandwidth) -> Self {
+        let mut cfs = Self {
+            bandwidth,
+            runtime: 0.0,
+            next_refill: 0.0,
+            throttled_since: None,
+            stat: CpuStat::default(),
+        };
+        cfs.end_period(0.0);
+        cfs
     }
 
     pub fn is_throttled(&self) -> bool {
@@ -41,7 +48,8 @@ impl Cfs {
 
     fn refill(&mut self, now: f64) {
         self.runtime = match self.bandwidth.quota {
-            Quota::Micros(quota_us) => (self.runtime + quota_us as f64 / 1e6).min((quota_us + self.bandwidth.burst_us) as f64 / 1e6),
+            Quota::Micros(quota_us) => (self.runtime + quota_us as f64 / 1e6)
+                .min((quota_us + self.bandwidth.burst_us) as f64 / 1e6),
             Quota::Unlimited => f64::INFINITY,
         };
         if let Some(since) = self.throttled_since.take() {

@@ -30,8 +30,17 @@ pub struct Arm {
 }
 
 impl Arm {
-    fn new<P: Policy + 'static>(name: &str, setting: String, make: impl Fn() -> P + Send + Sync + 'static) -> Self {
-        Self { name: name.into(), setting, make: Arc::new(move || Box::new(make())), guarded: false }
+    fn new<P: Policy + 'static>(
+        name: &str,
+        setting: String,
+        make: impl Fn() -> P + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            setting,
+            make: Arc::new(move || Box::new(make())),
+            guarded: false,
+        }
     }
 
     pub fn trimtab(name: &str, parts: Parts) -> Self {
@@ -44,12 +53,20 @@ impl Arm {
 
     /// So many cores until such a time.
     pub fn schedule(name: &str, limits: Vec<(Cores, Duration)>, period: Duration) -> Self {
-        let setting = limits.iter().map(|(cores, _)| format!("{:.3}", cores.0)).collect::<Vec<_>>().join(" ");
+        let setting =
+            limits.iter().map(|(cores, _)| format!("{:.3}", cores.0)).collect::<Vec<_>>().join(" ");
         Self::new(name, setting, move || Schedule { limits: limits.clone(), period, start: None })
     }
 
-    pub fn spec(&self, slo: Slo) -> Spec {
+    fn spec(&self, slo: Slo) -> Spec {
         Spec { bounds_only: !self.guarded, ..Spec::new(&self.name, Some(slo), Mode::Enforce) }
+    }
+
+    pub fn mean_score(&self, scenario: &Scenario, slo: Slo, seeds: &[u64]) -> Score {
+        let on = |seed: &u64| {
+            self.simulate(&Scenario { seed: *seed, ..scenario.clone() }, slo).score(slo)
+        };
+        Score::mean(&seeds.iter().map(on).collect::<Vec<_>>())
     }
 
     pub fn simulate(&self, scenario: &Scenario, slo: Slo) -> Record {
@@ -64,25 +81,39 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 
 /// The setting of `name` that wastes least and holds the target or, if none holds it, that comes
 /// closest. Each is judged on the mean of these seeds. `None` for an unknown name.
-pub fn best(name: &str, scenario: &Scenario, slo: Slo, seeds: &[u64], unlimited: &Score) -> Option<(Arm, Score)> {
-    let score = |arm: &Arm| {
-        let on = |seed: &u64| arm.simulate(&Scenario { seed: *seed, ..scenario.clone() }, slo).score(slo);
-        Score::mean(&seeds.iter().map(on).collect::<Vec<_>>())
-    };
+pub fn best(
+    name: &str,
+    scenario: &Scenario,
+    slo: Slo,
+    seeds: &[u64],
+    unlimited: &Score,
+) -> Option<(Arm, Score)> {
+    let score = |arm: &Arm| arm.mean_score(scenario, slo, seeds);
     let scored = |arm: Arm| (score(&arm), arm);
     if name == "static-peak" {
-        let arm = |cores| Arm::schedule(name, vec![(Cores(cores), Duration::MAX)], Duration::from_millis(100));
-        let (score, arm) = scored(arm(least(0.01, scenario.cpus.0, |cores| score(&arm(cores)).holds(unlimited, slo))));
+        let arm = |cores| {
+            Arm::schedule(name, vec![(Cores(cores), Duration::MAX)], Duration::from_millis(100))
+        };
+        let (score, arm) = scored(arm(least(0.01, scenario.cpus.0, |cores| {
+            score(&arm(cores)).holds(unlimited, slo)
+        })));
         return Some((arm, score));
     }
-    let rank = |score: &Score| if score.holds(unlimited, slo) { (0.0, score.waste) } else { (1.0 + score.violations, score.waste) };
+    let rank = |score: &Score| {
+        if score.holds(unlimited, slo) {
+            (0.0, score.waste)
+        } else {
+            (1.0 + score.violations, score.waste)
+        }
+    };
     let all = settings(name, scenario, unlimited.used.0).into_iter().map(scored);
-    all.reduce(|best, next| if rank(&next.0) < rank(&best.0) { next } else { best }).map(|(score, arm)| (arm, score))
+    all.reduce(|best, next| if rank(&next.0) < rank(&best.0) { next } else { best })
+        .map(|(score, arm)| (arm, score))
 }
 
-/// The least value that is `enough`, to within 1%, by bisection.
+/// The least value that is `enough`, to within 0.5%, by bisection.
 pub fn least(mut low: f64, mut high: f64, mut enough: impl FnMut(f64) -> bool) -> f64 {
-    while high > 1.01 * low {
+    while high > 1.005 * low {
         let middle = (low * high).sqrt();
         *(if enough(middle) { &mut high } else { &mut low }) = middle;
     }
@@ -103,29 +134,64 @@ fn settings(name: &str, scenario: &Scenario, mean_use: f64) -> Vec<Arm> {
             let setting = format!("target {target}{}", if burst { ", burst" } else { "" });
             Arm::new(name, setting, move || Autothrottle::new(target, burst))
         }),
-        "bank-tracker" => grid([50, 100, 250, 500, 1000], [1.0, 1.1, 1.25, 1.5, 2.0, 3.0], |period, margin| {
-            Arm::new(name, format!("period {period} ms, margin {margin}"), move || BankTracker::new(ms(period), margin))
-        }),
-        "vpa" => grid([100, 1000], [1.0, 1.25, 1.5, 2.0, 3.0, 4.0, 6.0, 10.0, 20.0, 40.0], |minute, ratio| {
-            Arm::new(name, format!("minute {minute} ms, limit {ratio}x"), move || Vpa::new(ms(minute), ratio))
-        }),
-        "hpa" => grid([(400, 0.1), (2000, 0.1), (400, 0.4), (2000, 0.4), (2000, 1.2)], [0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8], |(minute, unit), utilisation| {
-            let setting = format!("minute {minute} ms, replica {:.3}, use {utilisation}", unit * peak);
-            Arm::new(name, setting, move || Hpa::new(ms(minute), unit * peak, utilisation))
-        }),
-        "parties" => grid([0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25], [1.25, 1.5, 2.0, 3.0], |step, first| {
-            Arm::new(name, format!("step {:.4}, from {:.2}", step * peak, first * peak), move || Parties::new(step * peak, first * peak))
-        }),
+        "bank-tracker" => {
+            grid([50, 100, 250, 500, 1000], [1.0, 1.1, 1.25, 1.5, 2.0, 3.0], |period, margin| {
+                Arm::new(name, format!("period {period} ms, margin {margin}"), move || {
+                    BankTracker::new(ms(period), margin)
+                })
+            })
+        }
+        "vpa" => grid(
+            [100, 1000],
+            [1.0, 1.25, 1.5, 2.0, 3.0, 4.0, 6.0, 10.0, 20.0, 40.0],
+            |minute, ratio| {
+                Arm::new(name, format!("minute {minute} ms, limit {ratio}x"), move || {
+                    Vpa::new(ms(minute), ratio)
+                })
+            },
+        ),
+        "hpa" => grid(
+            [(400, 0.1), (2000, 0.1), (400, 0.4), (2000, 0.4), (2000, 1.2)],
+            [0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8],
+            |(minute, unit), utilisation| {
+                let setting =
+                    format!("minute {minute} ms, replica {:.3}, use {utilisation}", unit * peak);
+                Arm::new(name, setting, move || Hpa::new(ms(minute), unit * peak, utilisation))
+            },
+        ),
+        "parties" => grid(
+            [0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25],
+            [1.25, 1.5, 2.0, 3.0],
+            |step, first| {
+                Arm::new(
+                    name,
+                    format!("step {:.4}, from {:.2}", step * peak, first * peak),
+                    move || Parties::new(step * peak, first * peak),
+                )
+            },
+        ),
         "pid" => grid([0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.9], [0.05, 0.15, 0.5, 1.0], |aim, gain| {
-            Arm::new(name, format!("aim {aim}, gain {gain}"), move || Pid::new(aim, gain, 1.5 * peak))
+            Arm::new(name, format!("aim {aim}, gain {gain}"), move || {
+                Pid::new(aim, gain, 1.5 * peak)
+            })
         }),
         "sonnet" => grid([1000, 2000, 7000], [0.25, 1.0, 4.0, 15.0, 60.0], |interval, damping| {
-            Arm::new(name, format!("every {interval} ms, λ {damping}"), move || Sonnet::new(ms(interval), damping))
+            Arm::new(name, format!("every {interval} ms, λ {damping}"), move || {
+                Sonnet::new(ms(interval), damping)
+            })
         }),
-        _ => ABLATIONS.iter().filter(|(each, _)| *each == name).map(|(_, parts)| Arm::trimtab(name, *parts)).collect(),
+        _ => ABLATIONS
+            .iter()
+            .filter(|(each, _)| *each == name)
+            .map(|(_, parts)| Arm::trimtab(name, *parts))
+            .collect(),
     }
 }
 
-fn grid<A: Copy, B: Copy, const M: usize, const N: usize>(rows: [A; M], columns: [B; N], arm: impl Fn(A, B) -> Arm) -> Vec<Arm> {
+fn grid<A: Copy, B: Copy, const M: usize, const N: usize>(
+    rows: [A; M],
+    columns: [B; N],
+    arm: impl Fn(A, B) -> Arm,
+) -> Vec<Arm> {
     rows.into_iter().flat_map(|a| columns.map(|b| arm(a, b))).collect()
 }

@@ -63,8 +63,12 @@ impl Record {
 
     pub fn score(&self, slo: Slo) -> Score {
         let seconds = self.span.as_secs_f64();
-        let standing: f64 = self.limits().map(|(from, to, cores)| cores * to.saturating_sub(from).as_secs_f64()).sum();
-        let refills: f64 = self.writes.iter().map(|(_, to)| self.cores(*to) * to.period().as_secs_f64()).sum();
+        let standing: f64 = self
+            .limits()
+            .map(|(from, to, cores)| cores * to.saturating_sub(from).as_secs_f64())
+            .sum();
+        let refills: f64 =
+            self.writes.iter().map(|(_, to)| self.cores(*to) * to.period().as_secs_f64()).sum();
         let (billed, used) = ((standing + refills) / seconds, self.used.as_secs_f64() / seconds);
         let windows = self.windows(slo.statistic, WINDOW);
         let missed = windows.iter().flatten().filter(|latency| **latency > slo.target).count();

@@ -10,7 +10,8 @@ use std::time::Duration;
 use trimtab_abi::{Alarm, Bank, Count, Tripwire};
 use trimtab_control::policy::Policy;
 use trimtab_control::{
-    Action, Conditions, Cores, CpuSetting, Input, Node, Observation, Outcome, Reading, ServiceId, Spec, Weight,
+    Action, Bandwidth, Conditions, Cores, CpuSetting, Input, Node, Observation, Outcome, Reading,
+    ServiceId, Spec, Weight,
 };
 
 /// Seconds from an alarm to the agent's write.
@@ -21,7 +22,10 @@ const EPSILON: f64 = 1e-9;
 pub enum Clients {
     Open(Trace),
     /// So many clients until such a time, each spending `think` between a reply and its next request.
-    Closed { steps: Vec<(usize, Duration)>, think: Duration },
+    Closed {
+        steps: Vec<(usize, Duration)>,
+        think: Duration,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -36,6 +40,8 @@ pub struct Scenario {
     pub cpus: Cores,
     /// The weight of work that always wants the same CPUs, against the service's 100.
     pub rival_weight: u64,
+    /// The limit before any policy acts.
+    pub original: Bandwidth,
     pub can_burst: bool,
     /// Whether quota and period are separate files, as on a hybrid host.
     pub hybrid: bool,
@@ -47,18 +53,37 @@ pub struct Scenario {
 impl Scenario {
     pub fn new(clients: Clients, cost: Duration) -> Self {
         let (wait, warm_up) = (Duration::ZERO, Duration::from_secs(20));
-        Self { clients, cost, spread: 0.0, wait, threads: 2, cpus: Cores(2.0), rival_weight: 0, can_burst: true, hybrid: false, warm_up, seed: 1 }
+        Self {
+            clients,
+            cost,
+            spread: 0.0,
+            wait,
+            threads: 2,
+            cpus: Cores(2.0),
+            rival_weight: 0,
+            original: Bandwidth::UNLIMITED,
+            can_burst: true,
+            hybrid: false,
+            warm_up,
+            seed: 1,
+        }
     }
 
     pub fn span(&self) -> Duration {
         match &self.clients {
             Clients::Open(trace) => Duration::from_secs_f64(trace.seconds()),
-            Clients::Closed { steps, .. } => steps.last().map_or(Duration::ZERO, |(_, until)| *until),
+            Clients::Closed { steps, .. } => {
+                steps.last().map_or(Duration::ZERO, |(_, until)| *until)
+            }
         }
     }
 }
 
-pub fn simulate(scenario: &Scenario, spec: Spec, policy: impl Fn() -> Box<dyn Policy> + Send + 'static) -> Record {
+pub fn simulate(
+    scenario: &Scenario,
+    spec: Spec,
+    policy: impl Fn() -> Box<dyn Policy> + Send + 'static,
+) -> Record {
     let mut node = Node::new(scenario.cpus);
     let id = node.add(spec, policy);
     let mut world = World::new(scenario);
@@ -67,7 +92,8 @@ pub fn simulate(scenario: &Scenario, spec: Spec, policy: impl Fn() -> Box<dyn Po
     world.record.writes.clear();
     world.run_until(scenario.span().as_secs_f64(), &mut node, id);
     // Requests that are still waiting count with the wait that they have had.
-    let waiting: Vec<f64> = world.queue.iter().chain(&world.running).map(|job| job.arrived).collect();
+    let waiting: Vec<f64> =
+        world.queue.iter().chain(&world.running).map(|job| job.arrived).collect();
     waiting.into_iter().for_each(|arrived| world.log(arrived, world.now - arrived));
     Record { first, used: Duration::from_secs_f64(world.used - used), ..world.record }
 }
@@ -102,11 +128,18 @@ struct World<'a> {
 impl<'a> World<'a> {
     fn new(scenario: &'a Scenario) -> Self {
         let coming = match &scenario.clients {
-            Clients::Open(trace) => trace.arrivals(scenario.seed).iter().map(Duration::as_secs_f64).collect(),
+            Clients::Open(trace) => {
+                trace.arrivals(scenario.seed).iter().map(Duration::as_secs_f64).collect()
+            }
             Clients::Closed { .. } => VecDeque::new(),
         };
-        let conditions = Conditions { can_burst: scenario.can_burst, most_weight: 10_000, ..Conditions::default() };
-        let (cfs, span) = (Cfs::new(), scenario.span().saturating_sub(scenario.warm_up));
+        let conditions = Conditions {
+            can_burst: scenario.can_burst,
+            most_weight: 10_000,
+            ..Conditions::default()
+        };
+        let (cfs, span) =
+            (Cfs::new(scenario.original), scenario.span().saturating_sub(scenario.warm_up));
         Self {
             scenario,
             random: SmallRng::seed_from_u64(!scenario.seed),
@@ -117,13 +150,24 @@ impl<'a> World<'a> {
             running: Vec::new(),
             used: 0.0,
             queued: 0.0,
-            reading: Reading { conditions, ..Reading::default() },
+            reading: Reading {
+                conditions,
+                setting: CpuSetting { bandwidth: scenario.original, ..CpuSetting::default() },
+                ..Reading::default()
+            },
             bank: Bank::default(),
             tripwire: None,
             alarm: None,
             outcome: None,
             next_sample: 0.0,
-            record: Record { span, cpus: scenario.cpus, used: Duration::ZERO, first: cfs.bandwidth, writes: Vec::new(), requests: Vec::new() },
+            record: Record {
+                span,
+                cpus: scenario.cpus,
+                used: Duration::ZERO,
+                first: cfs.bandwidth,
+                writes: Vec::new(),
+                requests: Vec::new(),
+            },
             cfs,
         }
     }
@@ -147,7 +191,9 @@ impl<'a> World<'a> {
 
     /// Runs the threads until `until`, or until one finishes or the quota runs out.
     fn work_until(&mut self, until: f64) {
-        while self.running.len() < self.scenario.threads && let Some(job) = self.queue.pop_front() {
+        while self.running.len() < self.scenario.threads
+            && let Some(job) = self.queue.pop_front()
+        {
             self.running.push(job);
         }
         if self.running.is_empty() || self.cfs.is_throttled() {
@@ -155,9 +201,11 @@ impl<'a> World<'a> {
             return;
         }
         let (threads, speed) = (self.running.len() as f64, self.speed());
-        let least = self.running.iter().map(|job| job.work).fold(self.cfs.runtime / threads, f64::min);
+        let least =
+            self.running.iter().map(|job| job.work).fold(self.cfs.runtime / threads, f64::min);
         let end = until.min(self.now + least / speed);
-        let (elapsed, done) = (end - self.now, if end < until { least } else { (end - self.now) * speed });
+        let (elapsed, done) =
+            (end - self.now, if end < until { least } else { (end - self.now) * speed });
         (self.now, self.used) = (end, self.used + done * threads);
         self.queued += (elapsed - done).max(0.0) * threads;
         self.cfs.runtime -= done * threads;
@@ -168,7 +216,8 @@ impl<'a> World<'a> {
         }
         if self.cfs.runtime <= EPSILON {
             self.cfs.throttle(self.now);
-            let alarm = self.tripwire.and_then(|_| self.bank.alarm(0, true, (self.now * 1e9) as u64));
+            let alarm =
+                self.tripwire.and_then(|_| self.bank.alarm(0, true, (self.now * 1e9) as u64));
             self.raise(alarm);
         }
     }
@@ -182,9 +231,14 @@ impl<'a> World<'a> {
     fn arrive(&mut self) {
         self.coming.pop_front();
         let variation = 1.0 + self.scenario.spread * self.random.random_range(-1.0..=1.0);
-        self.queue.push_back(Job { arrived: self.now, work: self.scenario.cost.as_secs_f64() * variation });
+        self.queue.push_back(Job {
+            arrived: self.now,
+            work: self.scenario.cost.as_secs_f64() * variation,
+        });
         self.reading.counters.counts.add(Count::Arrivals, 1);
-        let alarm = self.tripwire.and_then(|tripwire| self.bank.arrive(&tripwire, 0, (self.now * 1e9) as u64));
+        let alarm = self
+            .tripwire
+            .and_then(|tripwire| self.bank.arrive(&tripwire, 0, (self.now * 1e9) as u64));
         self.raise(alarm);
     }
 
@@ -218,7 +272,10 @@ impl<'a> World<'a> {
 
     fn clients_wanted(&self) -> usize {
         let Clients::Closed { steps, .. } = &self.scenario.clients else { return 0 };
-        steps.iter().find(|(_, until)| self.now < until.as_secs_f64()).map_or(0, |(clients, _)| *clients)
+        steps
+            .iter()
+            .find(|(_, until)| self.now < until.as_secs_f64())
+            .map_or(0, |(clients, _)| *clients)
     }
 
     fn add_clients(&mut self) {
@@ -232,14 +289,22 @@ impl<'a> World<'a> {
         self.reading.cpu = self.cfs.stat;
         self.reading.cpu.used = Duration::from_secs_f64(self.used);
         self.reading.counters.counts[Count::RunQueueUs] = (self.queued * 1e6) as u64;
-        let (alarm, outcome, now) = (self.alarm.take(), self.outcome.take(), Duration::from_secs_f64(self.now));
-        let observations = &[Observation { service, reading: Ok(self.reading.clone()), alarm, outcome }];
+        let (alarm, outcome, now) =
+            (self.alarm.take(), self.outcome.take(), Duration::from_secs_f64(self.now));
+        let observations =
+            &[Observation { service, reading: Ok(self.reading.clone()), alarm, outcome }];
         let output = node.step(&Input { now, observations });
         for command in output.commands {
-            let setting = if let Action::Set(setting) = command.action { setting } else { CpuSetting::default() };
+            let setting = if let Action::Set(setting) = command.action {
+                setting
+            } else {
+                CpuSetting { bandwidth: self.scenario.original, ..CpuSetting::default() }
+            };
             for bandwidth in self.cfs.bandwidth.path_to(setting.bandwidth, self.scenario.hybrid) {
                 self.cfs.write(bandwidth, self.now);
-                self.record.writes.push((now.saturating_sub(self.scenario.warm_up), setting.bandwidth));
+                self.record
+                    .writes
+                    .push((now.saturating_sub(self.scenario.warm_up), setting.bandwidth));
             }
             (self.reading.setting, self.outcome) = (setting, Some(Outcome::Done));
         }

@@ -23,8 +23,12 @@ pub struct Trace(pub Vec<(f64, f64)>);
 impl Trace {
     /// Reads rows of a time and the mean rate from then on. Rows above the first of those are titles.
     pub fn parse(text: &str) -> Result<Self, TraceError> {
-        let last = text.lines().rfind(|line| line.contains(|c: char| c.is_ascii_digit())).unwrap_or_default();
-        let delimiter = [b'\t', b';'].into_iter().find(|each| last.as_bytes().contains(each)).unwrap_or(b',');
+        let last = text
+            .lines()
+            .rfind(|line| line.contains(|c: char| c.is_ascii_digit()))
+            .unwrap_or_default();
+        let delimiter =
+            [b'\t', b';'].into_iter().find(|each| last.as_bytes().contains(each)).unwrap_or(b',');
         let mut reader = csv::ReaderBuilder::new();
         reader.has_headers(false).flexible(true).trim(csv::Trim::All).delimiter(delimiter);
         let mut rows: Vec<(f64, f64)> = Vec::new();
@@ -34,18 +38,27 @@ impl Trace {
             let line = record.position().map_or(0, csv::Position::line);
             // Where semicolons part the fields, a comma is a decimal point.
             let number = |field: &&str| {
-                let field = if delimiter == b';' { field.replace(',', ".") } else { field.to_string() };
+                let field =
+                    if delimiter == b';' { field.replace(',', ".") } else { field.to_string() };
                 field.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0)
             };
             match *fields.iter().map(number).collect::<Vec<_>>() {
-                [Some(at), _] if rows.last().is_some_and(|(before, _)| at <= *before) => return Err(TraceError::Order(line)),
+                [Some(at), _] if rows.last().is_some_and(|(before, _)| at <= *before) => {
+                    return Err(TraceError::Order(line));
+                }
                 [Some(at), Some(rate)] => rows.push((at, rate)),
                 [] => {}
                 [None] | [None, None, ..] if rows.is_empty() => {}
-                _ => return Err(TraceError::Row { line, text: fields.join(&char::from(delimiter).to_string()) }),
+                _ => {
+                    return Err(TraceError::Row {
+                        line,
+                        text: fields.join(&char::from(delimiter).to_string()),
+                    });
+                }
             }
         }
-        let mut steps: Vec<_> = rows.array_windows().map(|[(from, rate), (to, _)]| (to - from, *rate)).collect();
+        let mut steps: Vec<_> =
+            rows.array_windows().map(|[(from, rate), (to, _)]| (to - from, *rate)).collect();
         let ((seconds, _), (_, rate)) = steps.last().zip(rows.last()).ok_or(TraceError::Short)?;
         steps.push((*seconds, *rate));
         Ok(Self(steps))
@@ -55,7 +68,14 @@ impl Trace {
     pub fn generated() -> Self {
         let rate = |second: f64| {
             let swell = 160.0 - 70.0 * (second / 300.0 * std::f64::consts::TAU).cos();
-            swell * if (100.0..130.0).contains(&second) { 1.7 } else if (230.0..236.0).contains(&second) { 2.5 } else { 1.0 }
+            swell
+                * if (100.0..130.0).contains(&second) {
+                    1.7
+                } else if (230.0..236.0).contains(&second) {
+                    2.5
+                } else {
+                    1.0
+                }
         };
         Self((0..300).map(|second| (1.0, rate(second.into()))).collect())
     }
@@ -78,7 +98,10 @@ impl Trace {
         let mut steps: Vec<(f64, f64)> = Vec::new();
         for (length, rate) in self.0.iter().map(|(length, rate)| (length * scale, *rate)) {
             match steps.last_mut().filter(|(so_far, _)| *so_far < 0.999) {
-                Some((so_far, mean)) => (*so_far, *mean) = (*so_far + length, (*mean * *so_far + rate * length) / (*so_far + length)),
+                Some((so_far, mean)) => {
+                    (*so_far, *mean) =
+                        (*so_far + length, (*mean * *so_far + rate * length) / (*so_far + length))
+                }
                 None => steps.push((length, rate)),
             }
         }
@@ -92,14 +115,23 @@ impl Trace {
 
     /// With `seconds` at its first rate in front, for a controller to learn in.
     pub fn after_warm_up(&self, seconds: f64) -> Self {
-        Self(self.0.first().map(|(_, rate)| (seconds, *rate)).into_iter().chain(self.0.iter().copied()).collect())
+        Self(
+            self.0
+                .first()
+                .map(|(_, rate)| (seconds, *rate))
+                .into_iter()
+                .chain(self.0.iter().copied())
+                .collect(),
+        )
     }
 
     pub fn arrivals(&self, seed: u64) -> Vec<Duration> {
-        let (mut random, mut arrivals, mut start) = (SmallRng::seed_from_u64(seed), Vec::new(), 0.0);
+        let (mut random, mut arrivals, mut start) =
+            (SmallRng::seed_from_u64(seed), Vec::new(), 0.0);
         for (seconds, rate) in &self.0 {
             let mut gap = || -(1.0 - random.random::<f64>()).ln() / rate;
-            let times = std::iter::successors(Some(gap()), |at| Some(at + gap())).take_while(|at| at < seconds);
+            let times = std::iter::successors(Some(gap()), |at| Some(at + gap()))
+                .take_while(|at| at < seconds);
             arrivals.extend(times.map(|at| Duration::from_secs_f64(start + at)));
             start += seconds;
         }

@@ -57,7 +57,8 @@ impl Tuner {
         if self.seen < PERIOD {
             return Factors::NEUTRAL;
         }
-        let average = |of: fn(f64) -> f64| self.residuals.map(of).iter().sum::<f64>() / PERIOD as f64;
+        let average =
+            |of: fn(f64) -> f64| self.residuals.map(of).iter().sum::<f64>() / PERIOD as f64;
         infer(average(|residual| residual).abs(), average(|residual| residual * residual))
     }
 }

@@ -39,7 +39,8 @@ impl History {
         let complete = slot.sample.span >= SLOT;
         self.stale = self.stale.min(sample.in_flight);
         if complete && sample.count(Count::Settled) > 0.0 && self.span() >= HORIZON - SLOT {
-            self.stale = self.slots.iter().map(|slot| slot.sample.in_flight).fold(f64::MAX, f64::min);
+            self.stale =
+                self.slots.iter().map(|slot| slot.sample.in_flight).fold(f64::MAX, f64::min);
         }
         complete
     }

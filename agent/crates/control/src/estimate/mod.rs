@@ -124,10 +124,13 @@ impl Estimate {
             return Verdict::Breaching;
         }
         let (recent, latest) = (history.totals(RECENT), history.totals(LATEST));
-        let traffic = |of: &Sample| of.count(Count::Arrivals) + of.count(Count::Untimed) + of.in_flight;
+        let traffic =
+            |of: &Sample| of.count(Count::Arrivals) + of.count(Count::Untimed) + of.in_flight;
         if let Some(doubt) = self.trust.doubt(&recent, &latest) {
             Verdict::Unknown(doubt)
-        } else if let Some(unseen) = [&latest, &recent].iter().find(|of| traffic(of) == 0.0 && of.used() > BUSY) {
+        } else if let Some(unseen) =
+            [&latest, &recent].iter().find(|of| traffic(of) == 0.0 && of.used() > BUSY)
+        {
             Verdict::Unknown(Doubt::BusyUnseen(unseen.used()))
         } else if traffic(&history.totals(self.window)) == 0.0 {
             Verdict::Idle
@@ -150,7 +153,8 @@ impl Estimate {
             Statistic::Percentile(percent) => slow > (1.0 - percent / 100.0) * (timed + overdue),
             Statistic::Mean => {
                 let total = sum(|slot| slot.sample.count(Count::LatencyUs)) / 1e6;
-                let frozen = overdue > 0.0 && self.history.sum(2 * LATEST, |slot| slot.timed) == 0.0;
+                let frozen =
+                    overdue > 0.0 && self.history.sum(2 * LATEST, |slot| slot.timed) == 0.0;
                 frozen || total > timed * slo.target.as_secs_f64()
             }
         };
@@ -163,10 +167,15 @@ impl Estimate {
         let seconds = |count| totals.count(count) / 1e6;
         // One stalled thread delays many requests, so latency is counted up to the wall time.
         let latency = seconds(Count::LatencyUs);
-        let waited = if totals.in_flight > 0.0 && latency <= 0.0 { totals.seconds() } else { latency.min(totals.seconds()) };
+        let waited = if totals.in_flight > 0.0 && latency <= 0.0 {
+            totals.seconds()
+        } else {
+            latency.min(totals.seconds())
+        };
         let (throttled, queued) = (totals.cpu.throttled.as_secs_f64(), seconds(Count::RunQueueUs));
         let capped = conditions.cap.as_ref().filter(|cap| {
-            totals.cpu.ancestor_throttled_periods > 0 || Limit::At(cap.cores) <= limit && totals.throttled()
+            totals.cpu.ancestor_throttled_periods > 0
+                || Limit::At(cap.cores) <= limit && totals.throttled()
         });
         if seconds(Count::CallWaitUs) > 0.5 * latency && throttled < 0.25 * waited {
             Cause::Dependency

@@ -94,7 +94,8 @@ impl QueueModel {
     /// The two measurements' noises are independent, so they are applied one after the other.
     pub fn update(&mut self, measured: &Measurement) {
         let (rate, requests) = (measured.requests / measured.seconds, measured.requests.max(1.0));
-        let factors = |at: usize| self.tuners.as_ref().map_or(Factors::NEUTRAL, |t| t[at].factors());
+        let factors =
+            |at: usize| self.tuners.as_ref().map_or(Factors::NEUTRAL, |t| t[at].factors());
         let (of_use, of_latency) = (factors(0), factors(1));
         let demand = self.demand(rate).0.max(1e-4);
         let scales = [self.cost(), self.latency(rate), demand, self.state[CROWDING].max(0.05)];
@@ -115,12 +116,20 @@ impl QueueModel {
             let by_crowding = queueing * self.demand(rate).0;
             let slope = RowVector4::new(1.0 / spare + by_use * rate, 1.0, by_use, by_crowding);
             // Waits in one busy period are alike, so a loaded queue's mean is noisier.
-            let noise = predicted.powi(2) * (2.0 / (requests * spare.powi(2)) + NOISE_FLOOR.powi(2));
+            let noise =
+                predicted.powi(2) * (2.0 / (requests * spare.powi(2)) + NOISE_FLOOR.powi(2));
             self.correct(1, latency - predicted, slope, noise * of_latency.measurement, TRANSIT);
         }
     }
 
-    fn correct(&mut self, tuner: usize, residual: f64, slope: RowVector4<f64>, noise: f64, suspect: usize) {
+    fn correct(
+        &mut self,
+        tuner: usize,
+        residual: f64,
+        slope: RowVector4<f64>,
+        noise: f64,
+        suspect: usize,
+    ) {
         let spread = |covariance: &Matrix4<f64>| (slope * covariance * slope.transpose()).x + noise;
         let deviations = residual / spread(&self.covariance).sqrt();
         if let Some(tuners) = &mut self.tuners {
@@ -133,7 +142,8 @@ impl QueueModel {
         self.state += gain * residual;
         // Joseph's form keeps the covariance symmetric and positive.
         let kept = Matrix4::identity() - gain * slope;
-        self.covariance = kept * self.covariance * kept.transpose() + gain * noise * gain.transpose();
+        self.covariance =
+            kept * self.covariance * kept.transpose() + gain * noise * gain.transpose();
         self.state[COST] = self.state[COST].max(1e-8);
         self.state[IDLE] = self.state[IDLE].max(0.0);
         self.state[CROWDING] = self.state[CROWDING].clamp(0.0, 4.0);

@@ -70,7 +70,12 @@ impl Follow {
             change_rate,
             log_trim: 0.0,
             trimmed_at: Duration::ZERO,
-            mfac: Mfac::new(Tuning { law: Law::Exact, damping: 2.0, inertia: 1.0, first_slope: -1.0 }),
+            mfac: Mfac::new(Tuning {
+                law: Law::Exact,
+                damping: 2.0,
+                inertia: 1.0,
+                first_slope: -1.0,
+            }),
             log_latency: LowPass::new(1.0),
         }
     }
@@ -96,7 +101,12 @@ impl Follow {
     fn headroom(&self, view: &View) -> Headroom {
         let cost = self.model(view.estimate).map_or(0.0, QueueModel::cost);
         Headroom {
-            grain: view.estimate.grain().powf(knob("GRAIN", 1.0)).max(cost.powf(knob("GRAIN", 1.0))) * cost.max(1e-9).powf(1.0 - knob("GRAIN", 1.0)),
+            grain: view
+                .estimate
+                .grain()
+                .powf(knob("GRAIN", 1.0))
+                .max(cost.powf(knob("GRAIN", 1.0)))
+                * cost.max(1e-9).powf(1.0 - knob("GRAIN", 1.0)),
             trim: self.log_trim.exp(),
             change_rate: self.change_rate.value().unwrap_or(0.0),
         }
@@ -108,12 +118,14 @@ impl Follow {
         let cost = self.model(view.estimate).map_or(0.0, QueueModel::cost);
         let hidden = if sample.throttled() { queued.max(0.0) * cost } else { 0.0 };
         self.demands.push_front((seconds, sample.cpu.used.as_secs_f64() + hidden));
-        self.demands.truncate(self.spans().take_while(|(seconds, _)| *seconds < MEMORY).count().max(1));
+        self.demands
+            .truncate(self.spans().take_while(|(seconds, _)| *seconds < MEMORY).count().max(1));
 
         let limit = view.bandwidth.limit();
         let changed = self.last_limit.replace(limit).is_some_and(|last| last != limit);
         self.change_rate.update(f64::from(changed) / seconds, seconds);
-        self.patience = 1.0 + (self.patience - 1.0) * (-seconds / knob("FORGIVE", FORGIVENESS)).exp();
+        self.patience =
+            1.0 + (self.patience - 1.0) * (-seconds / knob("FORGIVE", FORGIVENESS)).exp();
         if self.parts.mfac && view.now >= self.trimmed_at + CALM.mul_f64(0.9) {
             self.trim(view);
         }
@@ -123,7 +135,9 @@ impl Follow {
     fn trim(&mut self, view: &View) {
         let seconds = view.now.saturating_sub(self.trimmed_at).as_secs_f64();
         self.trimmed_at = view.now;
-        let (Some(slo), Some(slot)) = (view.slo, view.estimate.history.last(CALM).next()) else { return };
+        let (Some(slo), Some(slot)) = (view.slo, view.estimate.history.last(CALM).next()) else {
+            return;
+        };
         let throttled = slot.sample.cpu.throttled.as_secs_f64() > 0.1 * slo.target.as_secs_f64();
         let to_blame = throttled && view.bandwidth.limit() < view.ceiling;
         let change = match to_blame.then(|| slot.sample.over_target(slo)).flatten() {
@@ -140,24 +154,34 @@ impl Follow {
     }
 
     fn raise(&mut self, view: &View) -> Option<Proposal> {
-        let limit = view.bandwidth.limit().cores().filter(|_| view.bandwidth.limit() < view.ceiling)?.0;
+        let limit =
+            view.bandwidth.limit().cores().filter(|_| view.bandwidth.limit() < view.ceiling)?.0;
         let (demand, motive) = self.shortage(limit, view)?;
-        if self.cut_at.take().is_some_and(|at| view.now < at + REGRET.mul_f64(knob("REGRET", 1.0))) {
+        if self.cut_at.take().is_some_and(|at| view.now < at + REGRET.mul_f64(knob("REGRET", 1.0)))
+        {
             self.patience = (knob("ANGER", 2.0) * self.patience).min(MAX_PATIENCE);
         }
         self.raised_at = Some(view.now);
         self.demands.clear();
-        Some(self.headroom(view).propose(demand.min(MAX_RAISE * limit), knob("MINRAISE", MIN_RAISE) * limit, motive, view))
+        Some(self.headroom(view).propose(
+            demand.min(MAX_RAISE * limit),
+            knob("MINRAISE", MIN_RAISE) * limit,
+            motive,
+            view,
+        ))
     }
 
     /// The demand, if there is evidence that the limit is short of it.
     fn shortage(&self, limit: f64, view: &View) -> Option<(f64, Motive)> {
         let (sample, model) = (view.sample, self.model(view.estimate));
         let by_ancestor = view.estimate.history.totals(2 * CALM).cpu.ancestor_throttled_periods > 0;
-        let just_raised = self.raised_at.is_some_and(|at| view.now < at + view.bandwidth.period() + ALERT);
+        let just_raised =
+            self.raised_at.is_some_and(|at| view.now < at + view.bandwidth.period() + ALERT);
         // The kernel counts a throttle late, so one that a raise has answered may show only now.
-        let counted = sample.throttled() && (!just_raised || sample.used().0 > 0.95 * limit && !self.parts.alarm);
-        let throttled = counted || view.alarm.is_some_and(|alarm| alarm.throttled != 0 && !by_ancestor);
+        let counted = sample.throttled()
+            && (!just_raised || sample.used().0 > 0.95 * limit && !self.parts.alarm);
+        let throttled =
+            counted || view.alarm.is_some_and(|alarm| alarm.throttled != 0 && !by_ancestor);
         let surge = view.alarm.filter(|alarm| alarm.arrivals >= 3 && alarm.span_ns > 0);
         let rate = surge.map_or(sample.rate(Count::Arrivals), |alarm| {
             (alarm.arrivals - 1) as f64 * 1e9 / alarm.span_ns as f64
@@ -165,16 +189,24 @@ impl Follow {
         let modelled = model.map_or(0.0, |model| model.demand(rate).0);
         let by_rate = Motive::Demand { rate, demand: Cores(modelled) };
         if throttled {
-            let backlog = model.map_or(0.0, |model| model.cost() * view.estimate.history.in_flight().min(sample.count(Count::Arrivals)));
+            let backlog = model.map_or(0.0, |model| {
+                model.cost() * view.estimate.history.in_flight().min(sample.count(Count::Arrivals))
+            });
             let seen = sample.used().0.min(4.0 * limit).max(modelled + backlog / DRAIN);
             let explained = seen > limit && (self.parts.alarm || model.is_some());
-            Some(if explained { (seen, if modelled > limit { by_rate } else { Motive::Throttled }) } else { (seen.max(knob("BLIND", BLIND_RAISE) * limit), Motive::Throttled) })
+            Some(if explained {
+                (seen, if modelled > limit { by_rate } else { Motive::Throttled })
+            } else {
+                (seen.max(knob("BLIND", BLIND_RAISE) * limit), Motive::Throttled)
+            })
         } else if view.alarm.is_some_and(|alarm| alarm.throttled == 0) {
             Some((limit + (modelled - limit) * knob("SURGE", 1.0), by_rate))
         } else {
             // The bank hides a slight shortage for a while, but the limit alone must carry the load.
-            let (seconds, demand) = self.spans().find(|(seconds, _)| *seconds >= knob("SHORT", 2.0))?;
-            (demand / seconds > limit).then(|| (demand / seconds, Motive::Use(Cores(demand / seconds))))
+            let (seconds, demand) =
+                self.spans().find(|(seconds, _)| *seconds >= knob("SHORT", 2.0))?;
+            (demand / seconds > limit)
+                .then(|| (demand / seconds, Motive::Use(Cores(demand / seconds))))
         }
     }
 
@@ -187,7 +219,10 @@ impl Follow {
     }
 
     fn cut(&mut self, view: &View) -> Option<Proposal> {
-        if view.floor >= view.bandwidth.limit() || view.sample.throttled() || view.estimate.verdict == Verdict::Learning {
+        if view.floor >= view.bandwidth.limit()
+            || view.sample.throttled()
+            || view.estimate.verdict == Verdict::Learning
+        {
             return None;
         }
         let (headroom, limit) = (self.headroom(view), view.limit());
@@ -209,7 +244,8 @@ impl Follow {
         let proposal = headroom.propose(demand, floor, Motive::Use(Cores(demand)), view);
         let saving = (limit - proposal.cores.0) * seconds;
         let price = knob("PRICE", 1.5) * proposal.cores.0 * proposal.period.as_secs_f64();
-        let worthwhile = saving > self.patience * price && proposal.cores.0 < (1.0 - knob("MINCUT", MIN_CUT)) * limit;
+        let worthwhile = saving > self.patience * price
+            && proposal.cores.0 < (1.0 - knob("MINCUT", MIN_CUT)) * limit;
         worthwhile.then(|| {
             self.cut_at = Some(view.now);
             proposal
@@ -223,7 +259,9 @@ impl Follow {
             return Some(Tripwire { interval_ns: 1, depth_ns: u64::MAX / 2 });
         };
         let for_requests = (limit - model.idle().0).max(0.1 * limit);
-        let depth = (bandwidth.burst().as_secs_f64() + knob("DEPTH", 0.3) * limit * bandwidth.period().as_secs_f64()) / for_requests;
+        let depth = (bandwidth.burst().as_secs_f64()
+            + knob("DEPTH", 0.3) * limit * bandwidth.period().as_secs_f64())
+            / for_requests;
         let interval_ns = ((model.cost() / for_requests * 1e9) as u64).max(1);
         Some(Tripwire { interval_ns, depth_ns: ((depth * 1e9) as u64).max(3 * interval_ns) })
     }

@@ -13,7 +13,13 @@ use std::time::Duration;
 pub fn knob(name: &str, default: f64) -> f64 {
     use std::collections::HashMap;
     static K: std::sync::OnceLock<HashMap<String, f64>> = std::sync::OnceLock::new();
-    *K.get_or_init(|| std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_owned(), v.parse().ok()?))).collect()).get(name).unwrap_or(&default)
+    *K.get_or_init(|| {
+        std::env::vars()
+            .filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_owned(), v.parse().ok()?)))
+            .collect()
+    })
+    .get(name)
+    .unwrap_or(&default)
 }
 
 /// Half the logarithm of the odds against emptying the bucket. The alarm covers the rest.
@@ -59,11 +65,21 @@ impl Headroom {
     pub fn period(&self, demand: f64, view: &View) -> Duration {
         let waste = |period: &Duration| {
             let need = self.need(demand, period.as_secs_f64(), view);
-            let waste = need * (1.0 + knob("WRITES", 2.0) * self.change_rate * period.as_secs_f64()) - demand;
-            if *period == view.bandwidth.period() { waste / knob("LOYAL", PERIOD_LOYALTY) } else { waste }
+            let waste = need
+                * (1.0 + knob("WRITES", 2.0) * self.change_rate * period.as_secs_f64())
+                - demand;
+            if *period == view.bandwidth.period() {
+                waste / knob("LOYAL", PERIOD_LOYALTY)
+            } else {
+                waste
+            }
         };
         let periods = PERIODS_MS.map(Duration::from_millis).map(|period| (period, waste(&period)));
-        periods.into_iter().reduce(|best, next| if next.1 < best.1 { next } else { best }).unwrap_or(periods[0]).0
+        periods
+            .into_iter()
+            .reduce(|best, next| if next.1 < best.1 { next } else { best })
+            .unwrap_or(periods[0])
+            .0
     }
 
     /// A limit of at least `at_least` cores that carries `demand`.

@@ -44,7 +44,8 @@ impl Share {
         self.decided_at = view.now;
         let wanted = STEEPNESS * (threat(view).unwrap_or(0.0) / ONSET).max(1.0).ln();
         let falling = self.log_boost.value().is_some_and(|now| wanted < now);
-        let log_boost = self.log_boost.update(wanted, if falling { seconds * RISE / FALL } else { seconds });
+        let log_boost =
+            self.log_boost.update(wanted, if falling { seconds * RISE / FALL } else { seconds });
         let boost = if log_boost < 0.1 { 1.0 } else { log_boost.exp() };
         let moved = (boost / view.boost).ln().abs() > MIN_CHANGE.ln();
         (moved || boost == 1.0 && view.boost != 1.0).then_some(boost)
@@ -57,7 +58,9 @@ fn threat(view: &View) -> Option<f64> {
     let totals = history.totals(2 * CALM);
     let queued = totals.count(Count::RunQueueUs) / 1e6;
     let (latency, used) = (totals.count(Count::LatencyUs) / 1e6, totals.cpu.used.as_secs_f64());
-    if queued < CONTENDED * (used + queued).max(latency.min(totals.seconds())) || queued < totals.cpu.throttled.as_secs_f64() {
+    if queued < CONTENDED * (used + queued).max(latency.min(totals.seconds()))
+        || queued < totals.cpu.throttled.as_secs_f64()
+    {
         return None;
     }
     // A mean is held closer to its target than a tail is.

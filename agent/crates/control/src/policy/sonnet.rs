@@ -37,7 +37,8 @@ impl Default for Sonnet {
 
 impl Sonnet {
     pub fn new(interval: Duration, damping: f64) -> Self {
-        let mfac = Mfac::new(Tuning { law: Law::Published, damping, inertia: 1.0, first_slope: -1.0 });
+        let mfac =
+            Mfac::new(Tuning { law: Law::Published, damping, inertia: 1.0, first_slope: -1.0 });
         // A time constant of one period gives the paper's coefficient of 0.5.
         let filter = LowPass::new(interval.as_secs_f64());
         Self { interval, window: Sample::default(), filter, mfac, unit: None }
@@ -56,7 +57,12 @@ impl Sonnet {
             }
         };
         let motive = Motive::Latency(Millis(ratio * Millis::from(slo.target).0));
-        Some(Proposal { cores: Cores(cores), period: Duration::from_millis(100), burst: Duration::ZERO, motive })
+        Some(Proposal {
+            cores: Cores(cores),
+            period: Duration::from_millis(100),
+            burst: Duration::ZERO,
+            motive,
+        })
     }
 }
 

@@ -64,7 +64,12 @@ impl Squeeze {
         let waiting = history.last(RECENT).map(|slot| slot.sample.in_flight).fold(0.0, f64::max);
         let queue = waiting + 3.0 + latest.rate(Count::Arrivals) * target.min(0.05);
         let squeeze = Self {
-            mfac: Mfac::new(Tuning { law: Law::Exact, damping: 0.25, inertia: 0.5, first_slope: -1.0 }),
+            mfac: Mfac::new(Tuning {
+                law: Law::Exact,
+                damping: 0.25,
+                inertia: 0.5,
+                first_slope: -1.0,
+            }),
             log_latency: LowPass::new(1.0),
             window: Sample::default(),
             clients: 0.0,
@@ -84,7 +89,11 @@ impl Squeeze {
         let enough = self.window.latency.count() >= STEP_REQUESTS || self.window.span >= RECENT;
         // By Little's law, a queue tells the latency to come before any reply does.
         let coming = sample.in_flight / self.window.rate(Count::Settled).max(1.0);
-        if self.trial.is_none() && sample.throttled() && coming > URGENT * target && sample.in_flight > 2.0 {
+        if self.trial.is_none()
+            && sample.throttled()
+            && coming > URGENT * target
+            && sample.in_flight > 2.0
+        {
             self.mfac.disturb();
             self.log_latency.reset();
             return self.step(limit, (coming / (AIM * target)).ln(), coming);
@@ -118,6 +127,7 @@ impl Squeeze {
 
 fn decision(cores: Option<Cores>, mean: f64) -> Decision {
     let motive = Motive::Latency(Millis(mean * 1e3));
-    let proposal = cores.map(|cores| Proposal { cores, period: PERIOD, burst: Duration::ZERO, motive });
+    let proposal =
+        cores.map(|cores| Proposal { cores, period: PERIOD, burst: Duration::ZERO, motive });
     Decision::new(proposal, SAMPLE)
 }

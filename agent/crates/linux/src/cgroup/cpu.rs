@@ -36,7 +36,8 @@ impl CpuFiles {
 
     /// What this kernel and this cgroup's ancestors allow, and the files of the one that caps it.
     pub fn conditions(&self) -> (Conditions, Option<Self>) {
-        let above = self.folder.ancestors().skip(1).take_while(|above| above.starts_with(&self.root));
+        let above =
+            self.folder.ancestors().skip(1).take_while(|above| above.starts_with(&self.root));
         let limited = above.filter_map(|folder| {
             let files = Self { folder: folder.into(), ..self.clone() };
             let cgroup = format!("/{}", folder.strip_prefix(&self.root).ok()?.display());
@@ -46,7 +47,11 @@ impl CpuFiles {
         let can_idle = self.weighed.join("cpu.idle").exists();
         let conditions = Conditions {
             can_burst: self.burst_file().exists(),
-            least_weight: if can_idle { Weight::Idle } else { Weight::Share(self.by_version(1, 2)) },
+            least_weight: if can_idle {
+                Weight::Idle
+            } else {
+                Weight::Share(self.by_version(1, 2))
+            },
             most_weight: self.by_version(10_000, 262_144),
             cap,
             ..Conditions::default()
@@ -64,7 +69,9 @@ impl CpuFiles {
 
     pub fn setting(&self) -> Result<CpuSetting> {
         let weight = match newer_number(&self.weighed.join("cpu.idle"))? {
-            0 => Weight::Share(number(&self.weighed.join(self.by_version("cpu.weight", "cpu.shares")))?),
+            0 => Weight::Share(number(
+                &self.weighed.join(self.by_version("cpu.weight", "cpu.shares")),
+            )?),
             _ => Weight::Idle,
         };
         Ok(CpuSetting { bandwidth: self.bandwidth()?, weight })
@@ -108,7 +115,8 @@ impl CpuFiles {
     fn write(&self, from: CpuSetting, to: CpuSetting) -> Result<()> {
         let (was, is) = (from.bandwidth, to.bandwidth);
         let plain = |path: PathBuf, value: u64| std::fs::write(&path, value.to_string()).at(path);
-        let controller = |folder: &Path| CpuController::new(folder.into(), self.root.clone(), self.v2);
+        let controller =
+            |folder: &Path| CpuController::new(folder.into(), self.root.clone(), self.v2);
         let quota = match is.quota {
             Quota::Micros(quota_us) => quota_us.cast_signed(),
             Quota::Unlimited => -1,
@@ -120,7 +128,9 @@ impl CpuFiles {
                 (was.period_us != is.period_us).then_some(is.period_us),
             ),
             (Weight::Share(_), Weight::Share(share)) => controller(&self.weighed).set_shares(share),
-            (_, weight) => return plain(self.weighed.join("cpu.idle"), (weight == Weight::Idle).into()),
+            (_, weight) => {
+                return plain(self.weighed.join("cpu.idle"), (weight == Weight::Idle).into());
+            }
         };
         written.map_err(|error| {
             let (folder, why) = (self.folder.display(), root_cause(&error));

@@ -17,7 +17,8 @@ impl Lineage {
         let names: Vec<_> = Path::new(&cgroup.name).ancestors().collect();
         let used = cgroup.folder.ancestors().take(names.len()).map(|folder| usage(folder).ok());
         let before = std::mem::replace(&mut self.used, used.collect::<Option<_>>()?);
-        let spent: Vec<_> = self.used.iter().zip(before).map(|(now, then)| now.saturating_sub(then)).collect();
+        let spent: Vec<_> =
+            self.used.iter().zip(before).map(|(now, then)| now.saturating_sub(then)).collect();
         let by_siblings = spent.array_windows().map(|[own, parent]| parent.saturating_sub(*own));
         let (level, _) = by_siblings.enumerate().max_by_key(|(_, spent)| *spent)?;
         Some((level, names[level].display().to_string()))

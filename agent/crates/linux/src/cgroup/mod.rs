@@ -44,7 +44,8 @@ impl Cgroup {
     pub fn stat(&self) -> Result<CpuStat> {
         // A kernel can be built with pressure off.
         let pressure = read(self.folder.join("cpu.pressure")).ok();
-        let pressure = pressure.and_then(|text| text.lines().next()?.rsplit_once('=')?.1.parse().ok());
+        let pressure =
+            pressure.and_then(|text| text.lines().next()?.rsplit_once('=')?.1.parse().ok());
         let (used, pressure) = (usage(&self.folder)?, pressure.map(Duration::from_micros));
         Ok(CpuStat { used, pressure, ..CpuStat::default() })
     }

@@ -21,8 +21,11 @@ impl Tree {
     pub fn from_mounts(mounts: &str) -> Result<Self> {
         let mounted = |kind: &str, option: Option<&str>| {
             mounts.lines().find_map(|line| {
-                let [_, point, found, options, ..] = *line.split(' ').collect::<Vec<_>>() else { return None };
-                let has_option = option.is_none_or(|option| options.split(',').any(|each| each == option));
+                let [_, point, found, options, ..] = *line.split(' ').collect::<Vec<_>>() else {
+                    return None;
+                };
+                let has_option =
+                    option.is_none_or(|option| options.split(',').any(|each| each == option));
                 (found == kind && has_option).then(|| PathBuf::from(point))
             })
         };
@@ -49,7 +52,9 @@ impl Tree {
     }
 
     pub fn check_writable(&self) -> Result<()> {
-        let read_only = |mount: &&PathBuf| statvfs(*mount).is_ok_and(|found| found.flags().contains(FsFlags::ST_RDONLY));
+        let read_only = |mount: &&PathBuf| {
+            statvfs(*mount).is_ok_and(|found| found.flags().contains(FsFlags::ST_RDONLY))
+        };
         let mut mounts = self.v1_cpu.iter().chain([&self.unified]);
         mounts.find(read_only).map_or(Ok(()), |mount| Err(Error::ReadOnly(mount.clone())))
     }
@@ -58,12 +63,21 @@ impl Tree {
     pub fn cpu_files(&self, cgroup: &Cgroup, levels_up: usize) -> Result<CpuFiles> {
         let (root, folder) = match &self.v1_cpu {
             Some(root) => (root, under(root, &self.v1_group(root, cgroup)?)),
-            None if cgroup.folder.join("cpu.max").exists() => (&self.unified, cgroup.folder.clone()),
+            None if cgroup.folder.join("cpu.max").exists() => {
+                (&self.unified, cgroup.folder.clone())
+            }
             None => return Err(Error::NoController(cgroup.name.clone())),
         };
-        let weighed = folder.ancestors().take_while(|above| above != root).take(levels_up + 1).last();
+        let weighed =
+            folder.ancestors().take_while(|above| above != root).take(levels_up + 1).last();
         let weighed = weighed.unwrap_or(&folder).to_owned();
-        Ok(CpuFiles { v2: self.v1_cpu.is_none(), root: root.clone(), id: inode(&folder)?, folder, weighed })
+        Ok(CpuFiles {
+            v2: self.v1_cpu.is_none(),
+            root: root.clone(),
+            id: inode(&folder)?,
+            folder,
+            weighed,
+        })
     }
 
     /// The guardian is the agent's child, and so shares its cgroup.
@@ -78,14 +92,18 @@ impl Tree {
 
     fn v1_group(&self, root: &Path, cgroup: &Cgroup) -> Result<String> {
         let own: BTreeSet<u32> = cgroup.processes().into_iter().collect();
-        let groups: BTreeSet<String> = own.iter().filter_map(|pid| membership(pid, "cpu")).collect();
+        let groups: BTreeSet<String> =
+            own.iter().filter_map(|pid| membership(pid, "cpu")).collect();
         let first = groups.first().ok_or_else(|| Error::Empty(cgroup.name.clone()))?;
         // Where the two trees mirror each other, the namesake holds the children's groups too.
         let candidates = [&cgroup.name, first];
         let top = candidates.into_iter().find(|top| groups.iter().all(|group| within(group, top)));
         let top = top.ok_or(Error::SplitGroups)?;
         // A process that is in one list only may just have started or ended, so it is asked.
-        let foreign = |pid: &u32| !own.contains(pid) && membership(pid, "").is_some_and(|name| !within(&name, &cgroup.name));
+        let foreign = |pid: &u32| {
+            !own.contains(pid)
+                && membership(pid, "").is_some_and(|name| !within(&name, &cgroup.name))
+        };
         if top == "/" || processes(&under(root, top)).iter().any(foreign) {
             return Err(Error::SharedGroup(top.clone()));
         }

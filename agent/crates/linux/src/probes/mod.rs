@@ -47,7 +47,9 @@ impl Probes {
         crate::privileges::check()?;
         // Before 5.11, maps count as locked memory. Each service also holds several descriptors.
         setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY).ok();
-        getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard)).ok();
+        getrlimit(Resource::RLIMIT_NOFILE)
+            .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard))
+            .ok();
 
         let offsets = offsets::read();
         let known = Plain(offsets.clone().unwrap_or_default());
@@ -56,12 +58,17 @@ impl Probes {
         for map in ["RULES", "TRIPWIRES", "BANKS", "COUNTERS"] {
             loader.map_max_entries(map, capacity + 1);
         }
-        let mut ebpf = loader.load(OBJECT).map_err(failed("cannot load the probes, which need kernel 5.10 or later"))?;
+        let mut ebpf = loader
+            .load(OBJECT)
+            .map_err(failed("cannot load the probes, which need kernel 5.10 or later"))?;
         let logger = EbpfLogger::init(&mut ebpf).map_err(failed("cannot read the probes' log"))?;
         for name in [INGRESS, EGRESS] {
-            program::<CgroupSkb>(&mut ebpf, name)?.load().map_err(refused("the kernel refused the socket probe"))?;
+            program::<CgroupSkb>(&mut ebpf, name)?
+                .load()
+                .map_err(refused("the kernel refused the socket probe"))?;
         }
-        let scheduler = offsets.and_then(|_| attach_scheduler(&mut ebpf).map_err(|error| error.to_string()));
+        let scheduler =
+            offsets.and_then(|_| attach_scheduler(&mut ebpf).map_err(|error| error.to_string()));
         let mut probes = Self {
             scheduler_failure: scheduler.err(),
             routes: map(&mut ebpf, "ROUTES")?,
@@ -76,7 +83,9 @@ impl Probes {
             free_slots: (1..=capacity).collect(),
             capacity,
             epoch: 0,
-            cpus: aya::util::nr_cpus().map_err(|(_, error)| error).map_err(failed("cannot count CPUs"))?,
+            cpus: aya::util::nr_cpus()
+                .map_err(|(_, error)| error)
+                .map_err(failed("cannot count CPUs"))?,
         };
         probes.begin_epoch(trimtab_abi::NO_SLOT, Rules::default())?;
         Ok(probes)
@@ -84,7 +93,8 @@ impl Probes {
 
     pub fn counters(&self, watched: &Watched) -> Result<Counters> {
         let mut total = Counters::default();
-        let copies = self.counters.get(&watched.slot, 0).map_err(failed("cannot read the counters"))?;
+        let copies =
+            self.counters.get(&watched.slot, 0).map_err(failed("cannot read the counters"))?;
         copies.iter().for_each(|copy| total.merge(&copy.0));
         Ok(total)
     }
@@ -144,10 +154,16 @@ fn failed<E: std::error::Error>(what: &'static str) -> impl Fn(E) -> Error {
 /// The verifier's log is long. Its verdict is in the last lines.
 fn refused(what: &'static str) -> impl Fn(ProgramError) -> Error {
     move |error| {
-        let ProgramError::LoadError { io_error, verifier_log } = error else { return failed(what)(error) };
+        let ProgramError::LoadError { io_error, verifier_log } = error else {
+            return failed(what)(error);
+        };
         let log = verifier_log.to_string();
         tracing::debug!("{log}");
-        let summary = |line: &&str| ["processed", "verification time", "stack depth"].iter().any(|start| line.starts_with(start));
+        let summary = |line: &&str| {
+            ["processed", "verification time", "stack depth"]
+                .iter()
+                .any(|start| line.starts_with(start))
+        };
         let verdict = log.lines().rev().find(|line| !summary(line)).unwrap_or_default();
         Error::Probe { what, why: format!("{io_error} {verdict}") }
     }

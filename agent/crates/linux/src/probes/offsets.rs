@@ -38,7 +38,8 @@ fn member(btf: &Btf, within: &Struct, name: &str) -> Option<(u32, Type)> {
     within.members.iter().find_map(|each| {
         let found = btf.resolve_chained_type(each).ok()?;
         match btf.resolve_name(each).unwrap_or_default().as_str() {
-            "" => member(btf, &composite(found)?, name).map(|(bits, found)| (each.bit_offset() + bits, found)),
+            "" => member(btf, &composite(found)?, name)
+                .map(|(bits, found)| (each.bit_offset() + bits, found)),
             own => (own == name).then(|| (each.bit_offset(), found)),
         }
     })

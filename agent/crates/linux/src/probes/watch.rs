@@ -28,7 +28,8 @@ pub struct Traffic {
 
 impl Traffic {
     pub fn times(&self, port: u16) -> bool {
-        (self.ports.is_empty() || self.ports.contains(&port)) && !self.excluded_ports.contains(&port)
+        (self.ports.is_empty() || self.ports.contains(&port))
+            && !self.excluded_ports.contains(&port)
     }
 }
 
@@ -93,8 +94,11 @@ impl Probes {
         }
         for id in family {
             if watched.family.insert(id) {
-                let queue = self.on_each_cpu(RunQueue { slot: watched.slot.into(), ..RunQueue::default() })?;
-                self.run_queues.insert(id, queue, 0).map_err(failed("cannot follow more cgroups"))?;
+                let queue = self
+                    .on_each_cpu(RunQueue { slot: watched.slot.into(), ..RunQueue::default() })?;
+                self.run_queues
+                    .insert(id, queue, 0)
+                    .map_err(failed("cannot follow more cgroups"))?;
             }
         }
         Ok(())
@@ -104,7 +108,9 @@ impl Probes {
     pub fn is_attached(&self, watched: &Watched) -> bool {
         let mut attachments = watched.hooked.iter().filter_map(|id| self.attachments.get(id));
         attachments.all(|Attachment { folder, links, .. }| {
-            links.iter().zip(HOOKS).all(|((_, id), (.., place))| attached_programs(folder, place).is_none_or(|ids| ids.contains(id)))
+            links.iter().zip(HOOKS).all(|((_, id), (.., place))| {
+                attached_programs(folder, place).is_none_or(|ids| ids.contains(id))
+            })
         })
     }
 
@@ -131,9 +137,12 @@ impl Probes {
     }
 
     fn route(&mut self, watched: &mut Watched, cgroup: u64, port: u64, timed: bool) -> Result<()> {
-        let (key, route) = (RouteKey { cgroup, port }, Route { slot: watched.slot, timed: timed.into() });
+        let (key, route) =
+            (RouteKey { cgroup, port }, Route { slot: watched.slot, timed: timed.into() });
         if watched.routes.insert(key) {
-            self.routes.insert(Plain(key), Plain(route), 0).map_err(failed("cannot follow more ports"))?;
+            self.routes
+                .insert(Plain(key), Plain(route), 0)
+                .map_err(failed("cannot follow more ports"))?;
             self.begin_epoch(NO_SLOT, Rules::default())?;
         }
         Ok(())
@@ -147,13 +156,16 @@ impl Probes {
                 let program = program::<CgroupSkb>(&mut self.ebpf, name)?;
                 // A link always shares its hook with other programs, and takes no flags.
                 let link = program.attach(&folder, direction, CgroupAttachMode::Single);
-                let link = link.and_then(|link| Ok((program.take_link(link)?, program.info()?.id())));
+                let link =
+                    link.and_then(|link| Ok((program.take_link(link)?, program.info()?.id())));
                 links.push(link.map_err(failed("cannot attach the socket probe"))?);
             }
             self.attachments.insert(cgroup.id, Attachment { folder, links, users: 0 });
         }
         let first_use = watched.hooked.insert(cgroup.id);
-        self.attachments.entry(cgroup.id).and_modify(|attachment| attachment.users += u32::from(first_use));
+        self.attachments
+            .entry(cgroup.id)
+            .and_modify(|attachment| attachment.users += u32::from(first_use));
         Ok(())
     }
 
@@ -179,8 +191,15 @@ fn attached_programs(cgroup: &File, place: u32) -> Option<Vec<u32>> {
     }
     // The kernel allows 64 programs on a hook.
     let mut ids = [0_u32; 64];
-    let mut query = Query { target: cgroup.as_raw_fd(), place, ids: ids.as_mut_ptr() as u64, count: 64, ..Query::default() };
+    let mut query = Query {
+        target: cgroup.as_raw_fd(),
+        place,
+        ids: ids.as_mut_ptr() as u64,
+        count: 64,
+        ..Query::default()
+    };
     // SAFETY: the kernel writes only within `query`, and at most `count` ids. Both outlive the call.
-    let result = unsafe { libc::syscall(libc::SYS_bpf, BPF_PROG_QUERY, &raw mut query, size_of::<Query>()) };
+    let result =
+        unsafe { libc::syscall(libc::SYS_bpf, BPF_PROG_QUERY, &raw mut query, size_of::<Query>()) };
     (result == 0).then(|| ids.into_iter().take(query.count as usize).collect())
 }

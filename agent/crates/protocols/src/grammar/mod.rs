@@ -21,7 +21,9 @@ pub fn read<const REPLY: bool>(
 ) -> Event {
     match protocol {
         Protocol::Http1 => reader.read::<http1::Http1<REPLY>>(window, end, context),
-        Protocol::Http2 | Protocol::Grpc => reader.read::<http2::Http2<REPLY>>(window, end, context),
+        Protocol::Http2 | Protocol::Grpc => {
+            reader.read::<http2::Http2<REPLY>>(window, end, context)
+        }
         Protocol::Redis => reader.read::<redis::Redis<REPLY>>(window, end, context),
         Protocol::Memcached => reader.read::<memcached::Memcached<REPLY>>(window, end, context),
         Protocol::Postgres => reader.read::<postgres::Postgres<REPLY>>(window, end, context),

@@ -27,7 +27,9 @@ impl<const REPLY: bool> Grammar for Postgres<REPLY> {
         }
         if !REPLY && kind == 0 {
             // The first message has a length and a version, and no type.
-            let Some(size) = reader.head.big_endian(0, 4).checked_sub(8) else { return Event::Lost };
+            let Some(size) = reader.head.big_endian(0, 4).checked_sub(8) else {
+                return Event::Lost;
+            };
             (reader.size, reader.count) = (size.into(), reader.head[4].into());
             reader.bytes(3, STARTUP);
             return Event::None;

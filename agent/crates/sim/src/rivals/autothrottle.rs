@@ -23,7 +23,17 @@ impl Autothrottle {
 
     pub fn new(target: f64, burst: bool) -> Self {
         let (throttles, usage) = (vec![0.0; 10].into(), vec![0.0; 50].into());
-        Self { target, burst, limit: None, last_limit: 0.0, margin: 3.0, shrank: false, throttles, usage, ticks: 0 }
+        Self {
+            target,
+            burst,
+            limit: None,
+            last_limit: 0.0,
+            margin: 3.0,
+            shrank: false,
+            throttles,
+            usage,
+            ticks: 0,
+        }
     }
 
     fn forget_throttles(&mut self) {
@@ -39,7 +49,8 @@ impl Autothrottle {
             return limit * (1.0 + rate - 3.0 * self.target);
         }
         let average = mean(&self.usage);
-        let variance = self.usage.iter().map(|used| (used - average).powi(2)).sum::<f64>() / self.usage.len() as f64;
+        let variance = self.usage.iter().map(|used| (used - average).powi(2)).sum::<f64>()
+            / self.usage.len() as f64;
         let wanted = self.usage.iter().copied().fold(0.0, f64::max) + self.margin * variance.sqrt();
         self.shrank = wanted <= 0.9 * limit;
         if self.shrank { wanted.max(0.5 * limit) } else { limit }
@@ -49,7 +60,9 @@ impl Autothrottle {
 impl Policy for Autothrottle {
     fn decide(&mut self, view: &View) -> Decision {
         let throttles = view.sample.cpu.throttled_periods as f64;
-        for (window, value) in [(&mut self.throttles, throttles), (&mut self.usage, view.sample.used().0)] {
+        for (window, value) in
+            [(&mut self.throttles, throttles), (&mut self.usage, view.sample.used().0)]
+        {
             window.pop_front();
             window.push_back(value);
         }

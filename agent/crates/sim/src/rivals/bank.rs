@@ -19,7 +19,14 @@ pub struct BankTracker {
 
 impl BankTracker {
     pub fn new(period: Duration, margin: f64) -> Self {
-        Self { period, margin, limit: None, bank: f64::MAX, usage: VecDeque::new(), changed_at: Duration::ZERO }
+        Self {
+            period,
+            margin,
+            limit: None,
+            bank: f64::MAX,
+            usage: VecDeque::new(),
+            changed_at: Duration::ZERO,
+        }
     }
 
     fn mean_use(&self, ticks: usize) -> f64 {
@@ -32,7 +39,8 @@ impl Policy for BankTracker {
         let (limit, period) = (self.limit.unwrap_or(view.cpus.0), self.period.as_secs_f64());
         self.usage.push_front(view.sample.used().0);
         self.usage.truncate(40);
-        self.bank = (self.bank + view.sample.seconds() * limit).min(1.5 * period * limit) - view.sample.cpu.used.as_secs_f64();
+        self.bank = (self.bank + view.sample.seconds() * limit).min(1.5 * period * limit)
+            - view.sample.cpu.used.as_secs_f64();
         let calm = self.margin * self.mean_use(10).max(self.mean_use(40));
         let next = if self.bank < 0.3 * period * limit {
             (1.1 * limit).max(self.margin * self.mean_use(10))

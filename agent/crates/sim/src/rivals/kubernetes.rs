@@ -41,8 +41,12 @@ impl Policy for Vpa {
         self.weights[bucket.min(self.weights.len() - 1)] += 1.0;
         self.samples += 1.0;
         let days = self.samples / MINUTES_A_DAY;
-        let band = self.recommend(0.5) / (1.0 + 0.001 / days).powi(2)..=self.recommend(0.95) * (1.0 + 1.0 / days);
-        let request = self.request.filter(|request| band.contains(request)).unwrap_or_else(|| self.recommend(0.9));
+        let band = self.recommend(0.5) / (1.0 + 0.001 / days).powi(2)
+            ..=self.recommend(0.95) * (1.0 + 1.0 / days);
+        let request = self
+            .request
+            .filter(|request| band.contains(request))
+            .unwrap_or_else(|| self.recommend(0.9));
         set(*self.request.insert(request) * self.ratio, PERIOD, false, self.minute)
     }
 }
@@ -68,7 +72,11 @@ impl Hpa {
 impl Policy for Hpa {
     fn decide(&mut self, view: &View) -> Decision {
         let ratio = view.sample.used().0 / (self.replicas * self.unit * self.utilisation);
-        let wanted = if (ratio - 1.0).abs() <= 0.1 { self.replicas } else { (self.replicas * ratio).ceil().max(1.0) };
+        let wanted = if (ratio - 1.0).abs() <= 0.1 {
+            self.replicas
+        } else {
+            (self.replicas * ratio).ceil().max(1.0)
+        };
         self.wanted.push_front(wanted);
         self.wanted.truncate(20);
         self.replicas = if wanted > self.replicas {

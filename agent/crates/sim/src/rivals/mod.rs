@@ -44,9 +44,12 @@ pub struct Schedule {
 
 impl Policy for Schedule {
     fn decide(&mut self, view: &View) -> Decision {
-        let elapsed = view.now - *self.start.get_or_insert(view.now.saturating_sub(view.sample.span));
+        let elapsed =
+            view.now - *self.start.get_or_insert(view.now.saturating_sub(view.sample.span));
         match self.limits.iter().find(|(_, until)| elapsed < *until) {
-            Some((cores, until)) => set(cores.0, self.period, false, (*until - elapsed).clamp(PERIOD / 10, CALM)),
+            Some((cores, until)) => {
+                set(cores.0, self.period, false, (*until - elapsed).clamp(PERIOD / 10, CALM))
+            }
             None => Decision::new(None, CALM),
         }
     }

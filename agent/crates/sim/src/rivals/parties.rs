@@ -29,7 +29,13 @@ struct Trial {
 
 impl Parties {
     pub fn new(step: f64, first_limit: f64) -> Self {
-        Self { step, limit: first_limit, slacks: VecDeque::new(), trial: None, rest_until: Duration::ZERO }
+        Self {
+            step,
+            limit: first_limit,
+            slacks: VecDeque::new(),
+            trial: None,
+            rest_until: Duration::ZERO,
+        }
     }
 
     fn act(&mut self, slack: f64, now: Duration) {
@@ -43,7 +49,9 @@ impl Parties {
             }
             return;
         }
-        let downsized = slack.min(over_a_second) > DOWNSIZE_ABOVE && now >= self.rest_until && self.limit > 1.5 * self.step;
+        let downsized = slack.min(over_a_second) > DOWNSIZE_ABOVE
+            && now >= self.rest_until
+            && self.limit > 1.5 * self.step;
         if downsized || slack.max(over_a_second) < UPSIZE_BELOW {
             self.limit += if downsized { -self.step } else { self.step };
             self.trial = Some(Trial { downsized, samples: 0, short: 0 });

@@ -21,7 +21,13 @@ pub struct Pid {
 
 impl Pid {
     pub fn new(aim: f64, ultimate_gain: f64, first_limit: f64) -> Self {
-        Self { aim, first_gain: ultimate_gain, gain: ultimate_gain, limit: first_limit, errors: [0.0; 2] }
+        Self {
+            aim,
+            first_gain: ultimate_gain,
+            gain: ultimate_gain,
+            limit: first_limit,
+            errors: [0.0; 2],
+        }
     }
 }
 
@@ -31,7 +37,8 @@ impl Policy for Pid {
             let (error, [last, before]) = ((ratio - self.aim).min(4.0), self.errors);
             let ringing = error * last < 0.0 && last * before < 0.0 && error.abs() >= before.abs();
             self.gain = (self.gain * if ringing { 0.7 } else { 1.02 }).min(self.first_gain);
-            let terms = error - last + error / (CYCLE / 2.0) + CYCLE / 8.0 * (error - 2.0 * last + before);
+            let terms =
+                error - last + error / (CYCLE / 2.0) + CYCLE / 8.0 * (error - 2.0 * last + before);
             self.limit = (self.limit * (0.6 * self.gain * terms).exp()).clamp(0.01, view.cpus.0);
             self.errors = [error, last];
         }

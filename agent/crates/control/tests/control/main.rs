@@ -1,0 +1,4 @@
+mod estimates;
+mod guard;
+mod mfac;
+mod units;

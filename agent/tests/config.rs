@@ -1,0 +1,80 @@
+use proptest::prelude::*;
+use std::path::Path;
+use trimtab::config::{Config, Mistake};
+
+const EXAMPLE: &str = include_str!("../../configs/trimtab.toml");
+const WEB: &str = "[[service]]\nname = \"web\"\ncgroup = \"/web\"\n";
+
+fn parse(text: &str) -> Result<Config, Mistake> {
+    Config::parse(Path::new("t.toml"), text)
+}
+
+fn understood(text: &str) -> Vec<String> {
+    let services = parse(text).unwrap_or_else(|mistake| panic!("{mistake}")).services;
+    services
+        .iter()
+        .map(|each| format!("{:?} {:?} {}", each.spec, each.target, each.place.line))
+        .collect()
+}
+
+#[test]
+fn the_example_loads_however_it_is_saved_and_with_its_options_on() {
+    assert_eq!(
+        understood(EXAMPLE),
+        understood(&format!("\u{feff}{}", EXAMPLE.replace('\n', "\r\n")))
+    );
+    assert_eq!(understood(&EXAMPLE.replace("\n#: ", "\n")).len(), 2);
+    assert!(understood("").is_empty());
+}
+
+#[test]
+fn each_mistake_names_its_line_and_the_fix() {
+    let cases = [
+        ("mode = \"enforced\"", "4: mode: \"enforced\" is not known; did you mean \"enforce\"?"),
+        ("mode = enforce", "4: |text and units go in double quotes"),
+        ("cpu = { max = 500m }", "4: |text and units go in double quotes"),
+        ("colour = 1", "4: unknown key \"colour\"; use one of: name, cgroup"),
+        ("cpu = { min = 500, max = 2 }", "4: cpu: min (500.00 cores) is above max"),
+        ("cpu = 2", "4: cpu: expected a table, like { max"),
+        ("ports = [80,\n 70000]", "5: ports: a port is a number from 1 to 65535"),
+        ("unit = \"a.service\"", "4: unit: |write cgroup = \"/system.slice/a.service\""),
+        ("memory = { min = \"64Mi\" }", "4: memory: this version does not have that feature"),
+        ("exclude = { paths = [\"/a/*\"] }", "4: paths: write the start of a path"),
+        ("exclude = { peers = [\"web\"] }", "4: peers: \"web\" is not an address"),
+        ("cpu = { weight_at = \"/other\" }", "4: weight_at: name /web or a cgroup above it"),
+        (
+            "[[service]]\nname = \"b\"\ncgroup = \"/web/b\"",
+            "6: cgroup: it overlaps that of \"web\" on line 3",
+        ),
+        (
+            "[[service]]\nname = \"b\"\ncgroup = \"/sys/fs/cgroup/b\"",
+            "6: cgroup: leave out the mount point; write \"/b\"",
+        ),
+        (
+            "[[service]]\nname = \"b\"\ncgroup = \"/\"",
+            "6: cgroup: name a cgroup from 1 to 16 levels",
+        ),
+        ("[[service]]\nname = \"b\"", "4: service: it needs a cgroup"),
+    ];
+    for (more, expected) in cases {
+        let said = parse(&format!("{WEB}{more}"))
+            .err()
+            .map(|mistake| mistake.to_string())
+            .unwrap_or_default();
+        assert!(
+            format!("t.toml:{expected}").split('|').all(|part| said.contains(part)),
+            "{more}: {said}"
+        );
+    }
+}
+
+proptest! {
+    #[test]
+    fn a_damaged_file_loads_or_is_refused_at_one_of_its_lines(at in 0..EXAMPLE.len(), cut in 0..20_usize, junk in ".{0,5}") {
+        let all = EXAMPLE.replace("\n#: ", "\n   ");
+        let text = format!("{}{junk}{}", &all[..at], all.get(at + cut..).unwrap_or_default());
+        if let Err(mistake) = parse(&text) {
+            prop_assert!((1..=text.split('\n').count()).contains(&mistake.place.line));
+        }
+    }
+}

@@ -1,5 +1,6 @@
 //! The maps. The agent sets the sizes that are given here as 1.
 
+use crate::packet::Packet;
 use crate::route::{EarlyKey, Socket};
 use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_F_WRONLY, BPF_SK_STORAGE_GET_F_CREATE, bpf_sock};
 use aya_ebpf::btf_maps::{
@@ -43,11 +44,14 @@ pub static EARLY: LruHashMap<EarlyKey, Socket, 1024, SEALED> = LruHashMap::new()
 #[btf_map]
 pub static BLANK: Array<Socket, 1> = Array::new();
 
-/// A copy of some payload. A send can be interrupted by another on its CPU, so there are several.
+/// What lasts for one packet. A send can be interrupted by another on its CPU, so there are several.
 #[repr(C)]
 pub struct Scratch {
-    pub window: Window,
     pub busy: bool,
+    pub packet: Packet,
+    /// Zero until it is needed.
+    pub now_ns: u64,
+    pub window: Window,
 }
 
 pub const SCRATCHES: u32 = 8;

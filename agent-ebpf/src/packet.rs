@@ -12,7 +12,6 @@ const RST: u8 = 4;
 
 #[derive(Clone, Copy)]
 pub struct Packet {
-    pub skb: *mut __sk_buff,
     pub segment: Segment,
     pub payload_offset: u32,
 }
@@ -50,38 +49,39 @@ impl Packet {
         let sequence = u32::from_be_bytes([tcp[4], tcp[5], tcp[6], tcp[7]])
             .wrapping_add(u32::from(flags & SYN) >> 1);
         let segment = Segment { sequence, len, fin: flags & FIN != 0, reset: flags & RST != 0 };
-        Some(Self { skb, segment, payload_offset })
+        Some(Self { segment, payload_offset })
     }
+}
 
+impl Ends {
     #[inline(always)]
-    pub fn ends<const REPLY: bool>(&self) -> Option<Ends> {
-        let first = self.load::<u8>(0)?;
+    pub fn parse<const REPLY: bool>(skb: *mut __sk_buff) -> Option<Self> {
+        let first = load::<u8>(skb, 0)?;
         let ipv6 = first >> 4 == 6;
         let (source, target, ip_len) = if ipv6 {
-            (self.load(8)?, self.load(24)?, 40)
+            (load(skb, 8)?, load(skb, 24)?, 40)
         } else {
             let [source, target] =
-                self.load::<[u32; 2]>(12)?.map(|v4| [0, 0, 0xffff_u32.to_be(), v4]);
+                load::<[u32; 2]>(skb, 12)?.map(|v4| [0, 0, 0xffff_u32.to_be(), v4]);
             (source, target, u32::from(first & 15) * 4)
         };
-        let [from, to] = self.load::<[u16; 2]>(ip_len)?;
+        let [from, to] = load::<[u16; 2]>(skb, ip_len)?;
         Some(if REPLY {
-            Ends { local: source, peer: target, local_port: from, peer_port: to, ipv6 }
+            Self { local: source, peer: target, local_port: from, peer_port: to, ipv6 }
         } else {
-            Ends { local: target, peer: source, local_port: to, peer_port: from, ipv6 }
+            Self { local: target, peer: source, local_port: to, peer_port: from, ipv6 }
         })
     }
+}
 
-    #[inline(always)]
-    fn load<T: bytemuck::Pod>(&self, offset: u32) -> Option<T> {
-        let mut value = MaybeUninit::<T>::uninit();
-        // SAFETY: on success the helper has filled the value, and any bytes make a `Pod`.
-        unsafe {
-            let size = size_of::<T>() as u32;
-            let failed =
-                bpf_skb_load_bytes(self.skb.cast(), offset, value.as_mut_ptr().cast(), size);
-            (failed == 0).then(|| value.assume_init())
-        }
+#[inline(always)]
+fn load<T: bytemuck::Pod>(skb: *mut __sk_buff, offset: u32) -> Option<T> {
+    let mut value = MaybeUninit::<T>::uninit();
+    // SAFETY: on success the helper has filled the value, and any bytes make a `Pod`.
+    unsafe {
+        let size = size_of::<T>() as u32;
+        let failed = bpf_skb_load_bytes(skb.cast(), offset, value.as_mut_ptr().cast(), size);
+        (failed == 0).then(|| value.assume_init())
     }
 }
 

@@ -1,7 +1,7 @@
 //! Which service a socket belongs to, and which end of its connection it is. Found once for each.
 
 use crate::maps::{BLANK, EARLY, ROUTES, RULES, SOCKETS, stored, value};
-use crate::packet::{Ends, Packet};
+use crate::packet::Ends;
 use aya_ebpf::bindings::{__sk_buff, BPF_NOEXIST, bpf_sock};
 use aya_ebpf::helpers::generated::{
     bpf_sk_lookup_tcp, bpf_sk_release, bpf_skb_ancestor_cgroup_id, bpf_skb_cgroup_id,
@@ -40,11 +40,11 @@ pub struct EarlyKey {
 
 /// Sets up the socket's storage, or its entry in `EARLY` if `sk` is still the listener.
 #[inline(always)]
-pub fn open<const REPLY: bool>(packet: &Packet, sk: *mut bpf_sock, early: bool) -> Option<()> {
-    let ends = packet.ends::<REPLY>()?;
-    let accepted = early || has_listener(packet.skb, &ends);
+pub fn open<const REPLY: bool>(skb: *mut __sk_buff, sk: *mut bpf_sock, early: bool) -> Option<()> {
+    let ends = Ends::parse::<REPLY>(skb)?;
+    let accepted = early || has_listener(skb, &ends);
     let port = u16::from_be(ends.local_port);
-    let route = find(packet.skb, if accepted { port.into() } else { ANY_PORT });
+    let route = find(skb, if accepted { port.into() } else { ANY_PORT });
     let rules = RULES.get(route.slot)?;
     let peer: [u64; 2] = bytemuck::cast(ends.peer);
     let role = if route.slot == NO_SLOT {
@@ -78,9 +78,9 @@ pub fn open<const REPLY: bool>(packet: &Packet, sk: *mut bpf_sock, early: bool) 
 
 /// The entry for a packet that came to a listener.
 #[inline(always)]
-pub fn early(packet: &Packet) -> Option<&'static mut Socket> {
-    let ends = packet.ends::<false>()?;
-    let route = find(packet.skb, u16::from_be(ends.local_port).into());
+pub fn early(skb: *mut __sk_buff) -> Option<&'static mut Socket> {
+    let ends = Ends::parse::<false>(skb)?;
+    let route = find(skb, u16::from_be(ends.local_port).into());
     value(EARLY.get_ptr_mut(early_key(&ends, route.slot)))
 }
 

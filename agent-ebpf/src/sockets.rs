@@ -4,7 +4,7 @@
 //! Outputs: `COUNTERS` (all but the run queue), and `ALARMS`.
 //!
 //! The exported functions are global ones, which the verifier checks once however often they are
-//! called. They can take only the context, so each finds its socket again.
+//! called. They can take only the context and numbers, so each finds its socket again.
 
 use crate::alarm::{self, now_ns};
 use crate::maps::{COUNTERS, RULES, SCRATCH, SCRATCHES, SOCKETS, STREAMS, Scratch, stored, value};
@@ -30,20 +30,27 @@ const OPEN: u32 = 2;
 
 #[cgroup_skb(ingress)]
 fn trimtab_in(context: SkBuffContext) -> i32 {
-    observe(&context, trimtab_round_in, trimtab_open_in)
+    observe(&context, trimtab_round_in, trimtab_open_in);
+    PASS
 }
 
 #[cgroup_skb(egress)]
 fn trimtab_out(context: SkBuffContext) -> i32 {
-    observe(&context, trimtab_round_out, trimtab_open_out)
+    observe(&context, trimtab_round_out, trimtab_open_out);
+    PASS
 }
 
-type Stage = extern "C" fn(*mut __sk_buff) -> u32;
+/// Takes the context, and the index of the packet's scratch.
+type Round = extern "C" fn(*mut __sk_buff, u32) -> u32;
+type Open = extern "C" fn(*mut __sk_buff) -> u32;
 
 #[inline(always)]
-fn observe(context: &SkBuffContext, round: Stage, open: Stage) -> i32 {
+fn observe(context: &SkBuffContext, round: Round, open: Open) -> Option<()> {
     let skb = context.skb.skb;
-    let mut next = round(skb);
+    let packet = Packet::parse(skb)?;
+    let (index, scratch) = claim_scratch()?;
+    (scratch.packet, scratch.now_ns, scratch.window.len) = (packet, 0, 0);
+    let mut next = round(skb, index);
     if next == OPEN {
         next = open(skb);
         if next == OPEN {
@@ -52,21 +59,22 @@ fn observe(context: &SkBuffContext, round: Stage, open: Stage) -> i32 {
     }
     if next == MORE {
         // What is left unread shows as a gap in the next packet, and is counted as lost there.
-        (0..MAX_ROUNDS).all(|_| round(skb) == MORE);
+        (0..MAX_ROUNDS).all(|_| round(skb, index) == MORE);
     }
-    PASS
+    scratch.busy = false;
+    None
 }
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn trimtab_round_in(skb: *mut __sk_buff) -> u32 {
-    black_box(round::<{ Direction::IN }>(skb).unwrap_or(DONE))
+extern "C" fn trimtab_round_in(skb: *mut __sk_buff, scratch: u32) -> u32 {
+    black_box(round::<{ Direction::IN }>(skb, scratch).unwrap_or(DONE))
 }
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn trimtab_round_out(skb: *mut __sk_buff) -> u32 {
-    black_box(round::<{ Direction::OUT }>(skb).unwrap_or(DONE))
+extern "C" fn trimtab_round_out(skb: *mut __sk_buff, scratch: u32) -> u32 {
+    black_box(round::<{ Direction::OUT }>(skb, scratch).unwrap_or(DONE))
 }
 
 #[unsafe(no_mangle)]
@@ -95,17 +103,18 @@ fn owner(skb: *mut __sk_buff) -> Option<(*mut bpf_sock, bool)> {
 #[inline(always)]
 fn open<const REPLY: bool>(skb: *mut __sk_buff) -> Option<u32> {
     let (sk, listener) = owner(skb)?;
-    route::open::<REPLY>(&Packet::parse(skb)?, sk, !REPLY && listener).map(|()| MORE)
+    route::open::<REPLY>(skb, sk, !REPLY && listener).map(|()| MORE)
 }
 
 #[inline(always)]
-fn round<const REPLY: bool>(skb: *mut __sk_buff) -> Option<u32> {
-    let packet = Packet::parse(skb)?;
+fn round<const REPLY: bool>(skb: *mut __sk_buff, scratch: u32) -> Option<u32> {
+    let scratch = value(SCRATCH.get_ptr_mut(scratch))?;
+    let packet = scratch.packet;
     let (sk, listener) = owner(skb)?;
     let socket = match listener {
         false => stored(&SOCKETS, sk, false),
         // With `TCP_DEFER_ACCEPT` or a full backlog, the first bytes come to the listener.
-        true if !REPLY && packet.segment.len > 0 => route::early(&packet),
+        true if !REPLY && packet.segment.len > 0 => route::early(skb),
         true => None,
     };
     let Some(socket) = socket else {
@@ -122,13 +131,11 @@ fn round<const REPLY: bool>(skb: *mut __sk_buff) -> Option<u32> {
         }
         return None;
     }
-    let scratch = claim_scratch()?;
-    let slot = socket.slot;
-    let mut kernel =
-        Kernel { packet, sk, listener, slot, rules, counters, scratch, now_ns: now_ns() };
-    let more = socket.connection.advance::<REPLY>(&packet.segment, &mut kernel);
-    kernel.scratch.busy = false;
-    more.then_some(MORE)
+    if scratch.now_ns == 0 {
+        scratch.now_ns = now_ns();
+    }
+    let mut kernel = Kernel { skb, sk, listener, slot: socket.slot, rules, counters, scratch };
+    socket.connection.advance::<REPLY>(&packet.segment, &mut kernel).then_some(MORE)
 }
 
 /// A call of the service's own lasts from its first byte out to the first byte back.
@@ -147,13 +154,13 @@ fn time_call<const SENDING: bool>(socket: &mut Socket, counters: &mut Counters) 
 }
 
 #[inline(always)]
-fn claim_scratch() -> Option<&'static mut Scratch> {
+fn claim_scratch() -> Option<(u32, &'static mut Scratch)> {
     let mut index = 0;
     while index < SCRATCHES {
         let scratch = value(SCRATCH.get_ptr_mut(index))?;
         if !scratch.busy {
             scratch.busy = true;
-            return Some(scratch);
+            return Some((index, scratch));
         }
         index += 1;
     }
@@ -161,14 +168,13 @@ fn claim_scratch() -> Option<&'static mut Scratch> {
 }
 
 struct Kernel {
-    packet: Packet,
+    skb: *mut __sk_buff,
     sk: *mut bpf_sock,
     listener: bool,
     slot: u32,
     rules: &'static mut Rules,
     counters: &'static mut Counters,
     scratch: &'static mut Scratch,
-    now_ns: u64,
 }
 
 impl Host for Kernel {
@@ -176,9 +182,9 @@ impl Host for Kernel {
     fn load(&mut self, offset: u32, len: u32) -> bool {
         let len = (opaque(u64::from(len).wrapping_sub(1)) % WINDOW_BYTES as u64 + 1) as u32;
         let (offset, window) =
-            (self.packet.payload_offset + offset, self.scratch.window.as_mut_ptr());
+            (self.scratch.packet.payload_offset + offset, self.scratch.window.bytes.as_mut_ptr());
         // SAFETY: `len` is at most the window's size.
-        unsafe { bpf_skb_load_bytes(self.packet.skb.cast(), offset, window.cast(), len) == 0 }
+        unsafe { bpf_skb_load_bytes(self.skb.cast(), offset, window.cast(), len) == 0 }
     }
 
     #[inline(always)]
@@ -187,8 +193,13 @@ impl Host for Kernel {
     }
 
     #[inline(always)]
+    fn window_mut(&mut self) -> &mut Window {
+        &mut self.scratch.window
+    }
+
+    #[inline(always)]
     fn now_us(&mut self) -> u32 {
-        (self.now_ns / 1000) as u32
+        (self.scratch.now_ns / 1000) as u32
     }
 
     #[inline(always)]
@@ -213,6 +224,8 @@ impl Host for Kernel {
 
     #[inline(always)]
     fn arrived(&mut self) {
-        alarm::consider(self.slot, |bank, tripwire| bank.arrive(tripwire, self.slot, self.now_ns));
+        alarm::consider(self.slot, |bank, tripwire| {
+            bank.arrive(tripwire, self.slot, self.scratch.now_ns)
+        });
     }
 }

@@ -15,7 +15,7 @@ use trimtab_abi::Alarm;
 use trimtab_control::{
     Action, Cores, Input, Mode, Node, Observation, Outcome, Report, ServiceId, State,
 };
-use trimtab_linux::cgroup::Tree;
+use trimtab_linux::cgroup::{Comings, Tree};
 use trimtab_linux::probes::Probes;
 use trimtab_linux::{Error, Journal, Restored, restore_all};
 
@@ -75,7 +75,14 @@ impl Agent {
         let cpus = nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_ONLN)?.unwrap_or(1);
         let mut agent = Self {
             tracked: BTreeMap::new(),
-            host: Host { tree, journal, probes, self_test: None, instances: 0 },
+            host: Host {
+                tree,
+                journal,
+                probes,
+                comings: Comings::new()?,
+                self_test: None,
+                instances: 0,
+            },
             node: Node::new(Cores(cpus as f64)),
             start: Instant::now(),
             program: program.into(),
@@ -151,8 +158,9 @@ impl Agent {
         Ok(())
     }
 
-    pub fn alarm_descriptor(&self) -> BorrowedFd<'_> {
-        self.host.probes.alarm_descriptor()
+    /// When one of these is readable, a tick is due.
+    pub fn descriptors(&self) -> [BorrowedFd<'_>; 2] {
+        [self.host.probes.alarm_descriptor(), self.host.comings.descriptor()]
     }
 
     pub fn next_due(&self) -> Instant {
@@ -170,6 +178,13 @@ impl Agent {
     /// Steps each service that has raised an alarm, and then each that is due.
     pub fn tick(&mut self) {
         self.answer_alarms();
+        let changed = self.host.comings.take();
+        for Tracked { found, due, .. } in self.tracked.values_mut() {
+            if let Some(found) = found.as_mut().filter(|found| changed.contains(&found.cgroup.id)) {
+                found.survey_soon();
+                *due = Duration::ZERO;
+            }
+        }
         let soon = self.start.elapsed() + SLACK;
         let due: Vec<_> = self
             .tracked

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tracing::{error, info, warn};
 use trimtab_abi::{Count, Tripwire};
 use trimtab_control::{Command, Conditions, CpuSetting, Mode, Outcome, Reading};
-use trimtab_linux::cgroup::{Cgroup, CpuFiles, Lineage, Tree};
+use trimtab_linux::cgroup::{Cgroup, Comings, CpuFiles, Lineage, Tree};
 use trimtab_linux::probes::{Probes, Watched};
 use trimtab_linux::{Claim, Error, Journal, listeners};
 
@@ -22,6 +22,7 @@ pub struct Host {
     pub tree: Tree,
     pub journal: Journal,
     pub probes: Probes,
+    pub comings: Comings,
     /// Absent until a service may be written.
     pub self_test: Option<Result<(), String>>,
     pub instances: u64,
@@ -52,6 +53,8 @@ impl Found {
     pub fn open(service: &Service, host: &mut Host) -> Result<Self, Error> {
         let cgroup = host.tree.open(&service.target.cgroup)?;
         let watched = host.probes.watch(&cgroup, &service.target.traffic)?;
+        // Without this, a restart is still seen at the next sample.
+        host.comings.watch(&cgroup).ok();
         host.instances += 1;
         Ok(Self {
             cgroup,
@@ -75,6 +78,7 @@ impl Found {
 
     /// Restores the originals too.
     pub fn close(self, host: &mut Host) {
+        host.comings.unwatch(&self.cgroup);
         host.probes.unwatch(self.watched);
     }
 

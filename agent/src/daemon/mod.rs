@@ -13,6 +13,8 @@ use anyhow::{Context, Result, bail};
 use guardian::Guardian;
 use socket::Request;
 use std::fs::{DirBuilder, File};
+use std::io;
+use std::os::fd::BorrowedFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
 use tokio::net::unix::pipe::Receiver;
@@ -41,8 +43,8 @@ async fn serve(path: &Path, config: Config) -> Result<()> {
     let mut agent = Agent::start(&config, Path::new("/proc/self/exe"))?;
     guardian = Guardian::start(&config.state_dir)?;
     let mut server = socket::Server::bind(&config.state_dir)?;
-    // Not a pipe, but only its readiness is used.
-    let alarms = Receiver::from_owned_fd_unchecked(agent.alarm_descriptor().try_clone_to_owned()?)?;
+    let [alarms, comings] = agent.descriptors().map(Wakeup::new);
+    let (alarms, comings) = (alarms?, comings?);
     let mut heartbeat = interval(guardian::HEARTBEAT);
     heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
     info!("watching {} services", config.services.len());
@@ -52,11 +54,8 @@ async fn serve(path: &Path, config: Config) -> Result<()> {
             _ = interrupt.recv() => break,
             _ = heartbeat.tick() => guardian.beat()?,
             () = sleep_until(agent.next_due().into()) => agent.tick(),
-            ready = alarms.readable() => {
-                ready?;
-                alarms.try_io(|| Err::<(), _>(std::io::ErrorKind::WouldBlock.into())).ok();
-                agent.tick();
-            }
+            woken = alarms.wait() => woken.map(|()| agent.tick())?,
+            woken = comings.wait() => woken.map(|()| agent.tick())?,
             _ = reload.recv() => match load_again(path, &config, &mut agent) {
                 Ok(()) => info!("reloaded {}", path.display()),
                 Err(mistake) => error!("{mistake:#}; the last good config stays in force"),
@@ -71,6 +70,22 @@ async fn serve(path: &Path, config: Config) -> Result<()> {
     }
     info!("stopping, and restoring the originals");
     Ok(())
+}
+
+/// A descriptor's readiness. tokio's pipe is its one safe way to watch a descriptor of any kind.
+struct Wakeup(Receiver);
+
+impl Wakeup {
+    fn new(descriptor: BorrowedFd) -> io::Result<Self> {
+        Receiver::from_owned_fd_unchecked(descriptor.try_clone_to_owned()?).map(Self)
+    }
+
+    /// The caller then takes all that there is.
+    async fn wait(&self) -> io::Result<()> {
+        self.0.readable().await?;
+        self.0.try_io(|| Err::<(), _>(io::ErrorKind::WouldBlock.into())).ok();
+        Ok(())
+    }
 }
 
 fn load_again(path: &Path, first: &Config, agent: &mut Agent) -> Result<()> {

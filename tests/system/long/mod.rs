@@ -5,6 +5,8 @@ mod control;
 mod http;
 mod placement;
 mod protocols;
+mod runtimes;
+mod sharing;
 
 use anyhow::{Context, Result};
 use std::time::Duration;

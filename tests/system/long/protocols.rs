@@ -18,10 +18,10 @@ fn each_command_in_a_redis_batch_counts() -> Result<()> {
     let agent = Agent::observe(&redis.scratch, "p99 < 1s")?;
     redis_benchmark(&redis, "-t set,get,lpush,lrange_100 -n 16000 -c 10 -P 16 -d 300")?;
     let report = agent.settled()?;
-    // It also asks for two settings before it starts.
+    // It fills the list again before it reads ranges, and asks for two settings at the start.
     assert_eq!(
         [report.requests_total, latency(&report)?.samples],
-        [4 * 16_000 + 2; 2],
+        [5 * 16_000 + 2; 2],
         "{report:#?}"
     );
     Ok(())

@@ -4,7 +4,7 @@ PATH=$PATH:/usr/sbin:/sbin
 # The masks leave nothing that waits for a terminal or wakes in the middle of a test.
 mmdebstrap --quiet --variant=essential --architectures=amd64 --aptopt=./apt.conf \
     --include=systemd,systemd-sysv,dbus,kmod,mount,procps,iproute2 \
-    --include=curl,nginx-light,redis-server,redis-tools \
+    --include=curl,nginx-light,redis-server,redis-tools,openssl \
     --customize-hook='install run-tests "$1/usr/local/bin"' \
     --customize-hook='cp tests.service "$1/etc/systemd/system"' \
     --customize-hook='chroot "$1" systemctl -q enable tests' \

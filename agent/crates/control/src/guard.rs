@@ -177,7 +177,7 @@ impl Guard {
         }
         let proposal = decision.limit.or_else(|| self.back_within(bounds));
         let bandwidth = proposal.map(|proposal| self.bounded(proposal, bounds, reading));
-        let boost = decision.boost.unwrap_or(self.boost()).clamp(1.0, bounds.boost);
+        let boost = decision.boost.unwrap_or(self.boost()).max(1.0).min(bounds.boost);
         let weight = match self.original.weight {
             _ if bounds.best_effort => reading.conditions.least_weight,
             Weight::Share(original) => Weight::Share(

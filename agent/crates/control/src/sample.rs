@@ -29,6 +29,8 @@ pub struct Cap {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Conditions {
     pub can_burst: bool,
+    /// Quota and period are two files, as on a hybrid host.
+    pub separate_files: bool,
     /// What best-effort work is given.
     pub least_weight: Weight,
     pub most_weight: u64,

@@ -123,6 +123,8 @@ impl Service {
                 estimate,
                 slo: spec.slo,
                 bandwidth: guard.setting.bandwidth,
+                original: guard.original.bandwidth,
+                period_writes: f64::from(reading.conditions.separate_files),
                 boost: guard.boost(),
                 floor: bounds.floor,
                 ceiling: bounds.ceiling,
@@ -134,7 +136,7 @@ impl Service {
         let action = guard.review(&decision, &bounds, reading, writes, now);
         let bandwidth = guard.setting.bandwidth;
         watch.next_sample = now + decision.next_sample;
-        if bandwidth.limit() < bounds.ceiling {
+        if bandwidth.is_below(bounds.ceiling) {
             watch.tripwire = policy.tripwire(estimate, bandwidth);
         }
         (action, watch)
@@ -143,9 +145,8 @@ impl Service {
     /// Why it misses its target, if it does.
     pub fn cause(&self) -> Option<Cause> {
         let Instance { estimate, guard, reading, .. } = self.instance.as_ref().ok()?;
-        let (limit, ceiling) =
-            (reading.setting.bandwidth.limit(), guard.ceiling(&self.spec, reading));
+        let (bandwidth, ceiling) = (reading.setting.bandwidth, guard.ceiling(&self.spec, reading));
         (estimate.verdict == Verdict::Breaching)
-            .then(|| estimate.cause(limit, ceiling, &reading.conditions))
+            .then(|| estimate.cause(bandwidth, ceiling, &reading.conditions))
     }
 }

@@ -26,11 +26,11 @@ pub struct Bandwidth {
 impl Bandwidth {
     pub const UNLIMITED: Self = Self { quota: Quota::Unlimited, period_us: 100_000, burst_us: 0 };
 
-    /// The nearest that the kernel accepts. A period grows if its quota would be too small.
+    /// The nearest that the kernel accepts, rounded down. A period grows if its quota would be too small.
     pub fn new(cores: Cores, period: Duration, burst: Duration) -> Self {
         let shortest_us = (MIN_QUOTA_US as f64 / cores.0).ceil() as u64;
         let period_us = (period.as_micros() as u64).max(shortest_us).clamp(1000, MAX_PERIOD_US);
-        let quota_us = ((cores.0 * period_us as f64).round() as u64).max(MIN_QUOTA_US);
+        let quota_us = ((cores.0 * period_us as f64 + 1e-6) as u64).max(MIN_QUOTA_US);
         let burst_us = (burst.as_micros() as u64).min(quota_us);
         Self { quota: Quota::Micros(quota_us), period_us, burst_us }
     }
@@ -40,6 +40,11 @@ impl Bandwidth {
             Quota::Micros(quota_us) => Limit::At(Cores(quota_us as f64 / self.period_us as f64)),
             Quota::Unlimited => Limit::Unlimited,
         }
+    }
+
+    /// By more than a quota's rounding.
+    pub fn is_below(&self, ceiling: Limit) -> bool {
+        self.limit().cores().is_some_and(|cores| Limit::At(Cores(1.001 * cores.0)) < ceiling)
     }
 
     pub fn period(&self) -> Duration {
@@ -52,24 +57,30 @@ impl Bandwidth {
 
     /// The settings to pass through on the way to `target`, each one write from the last, and each
     /// valid: a burst is never above its quota. Each write refills the quota, so there are no
-    /// spare ones. Where quota and period are `separate` files, a period changes with no quota
-    /// set, since a half-way ratio could starve the service or exceed what its parent allows.
-    pub fn path_to(self, target: Self, separate: bool) -> Vec<Self> {
-        let mut steps = vec![self];
-        let mut now = self;
-        if separate && self.period_us != target.period_us {
-            now.quota = Quota::Unlimited;
-            steps.push(now);
-            now.period_us = target.period_us;
-            steps.push(now);
+    /// spare ones. Where quota and period are `separate` files, the half-way ratio is the more
+    /// generous one, unless an ancestor is `capped` and might refuse it: then there is no quota.
+    pub fn path_to(self, target: Self, separate: bool, capped: bool) -> Vec<Self> {
+        let lowered = Self { burst_us: self.burst_us.min(target.burst_us), ..self };
+        let arrived = Self { burst_us: lowered.burst_us, ..target };
+        let mut steps = vec![self, lowered];
+        if separate && self.period_us != target.period_us && self.quota != target.quota {
+            let (quota_first, period_first) = (
+                Self { quota: target.quota, ..lowered },
+                Self { period_us: target.period_us, ..lowered },
+            );
+            if capped {
+                steps.extend(
+                    [lowered, period_first].map(|step| Self { quota: Quota::Unlimited, ..step }),
+                );
+            } else {
+                steps.push(if quota_first.limit() > period_first.limit() {
+                    quota_first
+                } else {
+                    period_first
+                });
+            }
         }
-        if Quota::Micros(target.burst_us) <= now.quota && now.burst_us > target.burst_us
-            || now.quota == Quota::Unlimited
-        {
-            now.burst_us = target.burst_us;
-            steps.push(now);
-        }
-        steps.extend([Self { burst_us: now.burst_us, ..target }, target]);
+        steps.extend([arrived, target]);
         steps.dedup();
         steps.split_off(1)
     }

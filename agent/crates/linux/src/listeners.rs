@@ -97,7 +97,9 @@ fn dump(socket: &Socket, family: u8) -> io::Result<Vec<InetResponse>> {
                 }
                 NetlinkPayload::Done(done) if done.code == 0 => return Ok(responses),
                 _ => {
-                    return Err(io::Error::other("the kernel does not list TCP sockets (tcp_diag)"));
+                    return Err(io::Error::other(
+                        "the kernel does not list TCP sockets (tcp_diag)",
+                    ));
                 }
             }
         }

@@ -30,9 +30,11 @@ pub struct Segment {
 
 /// What a connection needs from its surroundings: the kernel, or a test.
 pub trait Host {
-    /// Copies `len` bytes, from 1 to [`WINDOW_BYTES`], from `offset` in the segment's payload.
+    /// Copies `len` bytes, from 1 to [`WINDOW_BYTES`], from `offset` in the payload to the window.
     fn load(&mut self, offset: u32, len: u32) -> bool;
+    /// Its `len` is zero at the start of each segment.
     fn window(&self) -> &Window;
+    fn window_mut(&mut self) -> &mut Window;
     fn now_us(&mut self) -> u32;
     fn rules(&self) -> &Rules;
     fn rules_mut(&mut self) -> &mut Rules;
@@ -63,8 +65,6 @@ pub(crate) enum Sample {
 #[derive(Clone, Copy, Zeroable)]
 #[repr(C)]
 pub struct Connection {
-    pub(crate) requests: Reader,
-    pub(crate) replies: Reader,
     /// The service's port.
     pub port: u16,
     pub(crate) protocol: Protocol,
@@ -89,6 +89,9 @@ pub struct Connection {
     /// HTTP/1: the request in hand was answered before it was whole.
     pub(crate) answered_early: bool,
     pub(crate) pending: Pending,
+    /// Last, so that what both directions touch shares as few cache lines as it can.
+    pub(crate) requests: Reader,
+    pub(crate) replies: Reader,
 }
 
 impl Connection {
@@ -154,12 +157,19 @@ impl Connection {
         }
         let next = self.reader::<REPLY>().next;
         let left = end.wrapping_sub(next);
-        if !host.load(next.wrapping_sub(segment.sequence), left.min(WINDOW_BYTES as u32)) {
-            self.reader::<REPLY>().next = end;
-            return Event::Lost;
+        if !(framed && next.wrapping_sub(host.window().start) < host.window().len) {
+            let len = left.min(WINDOW_BYTES as u32);
+            if !host.load(next.wrapping_sub(segment.sequence), len) {
+                self.reader::<REPLY>().next = end;
+                return Event::Lost;
+            }
+            (host.window_mut().start, host.window_mut().len) = (next, len);
         }
-        if !REPLY && !framed {
-            self.choose(sniff(host.window(), left), host.rules());
+        if !REPLY
+            && !framed
+            && let Some(start) = host.window().bytes.first_chunk()
+        {
+            self.choose(sniff(start, left), host.rules());
         }
         black_box(&mut *self);
         let bodiless = REPLY

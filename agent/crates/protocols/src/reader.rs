@@ -3,14 +3,22 @@
 use crate::word::{self, Words};
 use bytemuck::Zeroable;
 use core::hint::black_box;
-use trimtab_abi::{Rules, opaque};
+use trimtab_abi::Rules;
 
 /// The payload is copied this much at a time.
 pub const WINDOW_BYTES: usize = 256;
-/// Has room to read a whole word at its last byte.
-pub type Window = [u8; WINDOW_BYTES + 8];
-/// How much of a token's start is kept.
-const HEAD_BYTES: usize = 40;
+/// The most that one step reads, and how much of a token's start is kept.
+const STEP_BYTES: usize = 32;
+
+/// A copy of part of a segment, with room to take a whole step at its last byte.
+#[derive(Clone, Copy, Zeroable)]
+#[repr(C)]
+pub struct Window {
+    /// The sequence number of the first byte, and how many there are.
+    pub start: u32,
+    pub len: u32,
+    pub bytes: [u8; WINDOW_BYTES + STEP_BYTES],
+}
 
 /// What a grammar found. It takes effect once the bytes that the grammar skipped have passed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Zeroable)]
@@ -58,8 +66,10 @@ pub struct Context<'a> {
 }
 
 pub trait Grammar {
-    /// How many words or tokens to read from one window. The verifier walks each step.
+    /// How many steps to take in one call. The verifier walks each.
     const STEPS: u32;
+    /// How many words a step looks at: up to four, for a protocol of long lines.
+    const WORDS: usize = 1;
     /// Asks for the first token of a message.
     fn begin(reader: &mut Reader);
     /// Takes the token in `reader.head`, and asks for the next.
@@ -69,7 +79,6 @@ pub trait Grammar {
 #[derive(Clone, Copy, Zeroable)]
 #[repr(C)]
 pub struct Reader {
-    pub head: [u8; HEAD_BYTES + 8],
     /// Bytes to pass over before the next token.
     pub skip: u64,
     /// The grammar's own: a size, a count, its phase and its flags.
@@ -86,11 +95,12 @@ pub struct Reader {
     /// A token is this long; or, if zero, it ends at a newline or at `delimiter`.
     fixed: u8,
     delimiter: u8,
-    /// The last byte of the token.
+    /// The delimiter that ended the token.
     pub last: u8,
     /// False until a first segment has set `next`, and until the grammar has begun.
     pub synced: bool,
     pub begun: bool,
+    pub head: [u8; 2 * STEP_BYTES],
 }
 
 impl Reader {
@@ -143,15 +153,14 @@ impl Reader {
         }
     }
 
-    /// Reads to the first event. `window` starts at `self.next`, and the segment stops at `end`.
+    /// Reads to the first event. `window` holds `self.next`, and the segment stops at `end`.
     #[inline(always)]
     pub fn read<G: Grammar>(&mut self, window: &Window, end: u32, context: &Context) -> Event {
         if !self.begun {
             self.begun = true;
             G::begin(self);
         }
-        let start = self.next;
-        let loaded = opaque(end.wrapping_sub(start).min(WINDOW_BYTES as u32).into());
+        let (start, loaded) = (window.start, u64::from(window.len));
         for _ in 0..G::STEPS {
             // Keeps the state in memory, where the verifier does not follow it from step to step.
             black_box(&mut *self);
@@ -159,7 +168,7 @@ impl Reader {
             if at >= loaded {
                 break;
             }
-            if self.take(window.word(at as usize % WINDOW_BYTES), (loaded - at).min(8)) {
+            if self.take::<G>(window, at as usize % WINDOW_BYTES, loaded - at) {
                 black_box(&mut *self);
                 self.deferred = G::token(self, context);
                 black_box(&mut *self);
@@ -173,22 +182,27 @@ impl Reader {
         Event::None
     }
 
-    /// Adds up to `available` bytes of `word` to the token, and says whether that completes it.
+    /// Adds up to `available` bytes to the token, and says whether that completes it.
     #[inline(always)]
-    fn take(&mut self, word: u64, available: u64) -> bool {
+    fn take<G: Grammar>(&mut self, window: &Window, at: usize, available: u64) -> bool {
         let len = u64::from(self.len);
-        let place = len.min(HEAD_BYTES as u64) as usize;
-        self.head[place..place + 8].copy_from_slice(&word.to_le_bytes());
-        let wanted = if self.fixed == 0 {
-            word::before(word::find(word, b'\n') | word::find(word, self.delimiter)) + 1
-        } else {
-            u64::from(self.fixed).wrapping_sub(len)
-        };
-        let taken = wanted.min(available);
+        let place = len.min(STEP_BYTES as u64) as usize;
+        let (mut wanted, fixed) = (u64::from(self.fixed).wrapping_sub(len), self.fixed != 0);
+        for offset in (0..G::WORDS).map(|index| 8 * index) {
+            let word = window.bytes.word(at + offset);
+            self.head[place + offset..][..8].copy_from_slice(&word.to_le_bytes());
+            let marks = word::find(word, b'\n') | word::find(word, self.delimiter);
+            if !fixed && (marks != 0 || offset == 8 * (G::WORDS - 1)) {
+                let before = word::before(marks);
+                (wanted, self.last) =
+                    (offset as u64 + before + 1, word.wrapping_shr(8 * before as u32) as u8);
+                break;
+            }
+        }
+        let taken = wanted.min(available).min(8 * G::WORDS as u64);
         self.len = (len + taken) as u32;
         self.next = self.next.wrapping_add(taken as u32);
-        self.last = word.wrapping_shr((8 * taken as u32).wrapping_sub(8)) as u8;
-        wanted <= available
+        taken == wanted
     }
 }
 

@@ -135,6 +135,7 @@ impl<'a> World<'a> {
         };
         let conditions = Conditions {
             can_burst: scenario.can_burst,
+            separate_files: scenario.hybrid,
             most_weight: 10_000,
             ..Conditions::default()
         };
@@ -300,7 +301,9 @@ impl<'a> World<'a> {
             } else {
                 CpuSetting { bandwidth: self.scenario.original, ..CpuSetting::default() }
             };
-            for bandwidth in self.cfs.bandwidth.path_to(setting.bandwidth, self.scenario.hybrid) {
+            for bandwidth in
+                self.cfs.bandwidth.path_to(setting.bandwidth, self.scenario.hybrid, false)
+            {
                 self.cfs.write(bandwidth, self.now);
                 self.record
                     .writes

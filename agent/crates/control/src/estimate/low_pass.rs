@@ -12,6 +12,10 @@ impl LowPass {
         Self { time_constant, value: None }
     }
 
+    pub const fn starting_at(value: f64, time_constant: f64) -> Self {
+        Self { time_constant, value: Some(value) }
+    }
+
     /// The first input, and the first after a `reset`, passes through unchanged.
     pub fn update(&mut self, input: f64, seconds: f64) -> f64 {
         let before = self.value.unwrap_or(input);

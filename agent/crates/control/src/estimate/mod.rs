@@ -13,6 +13,7 @@ pub(crate) use trust::share;
 
 use crate::reason::{Cause, Doubt};
 use crate::sample::{Conditions, Sample};
+use crate::setting::Bandwidth;
 use crate::units::{Limit, Slo, Statistic};
 use std::time::Duration;
 use trimtab_abi::Count;
@@ -20,6 +21,8 @@ use trust::{BUSY, Trust};
 
 /// How long a service is watched before its first limit.
 const LEARNING: Duration = Duration::from_secs(8);
+/// How often that may begin again.
+const MAX_RESTARTS: u32 = 5;
 /// A verdict rests on this much history if that holds enough samples, and on all of it otherwise.
 pub const RECENT: Duration = Duration::from_secs(5);
 const LATEST: Duration = Duration::from_millis(900);
@@ -48,6 +51,7 @@ pub struct Estimate {
     trust: Trust,
     /// The time for which there has been something to learn from.
     watched: Duration,
+    restarts: u32,
     fuzzy: bool,
 }
 
@@ -62,6 +66,7 @@ impl Estimate {
             grain: LowPass::new(20.0),
             trust: Trust::default(),
             watched: Duration::ZERO,
+            restarts: 0,
             fuzzy,
         }
     }
@@ -88,6 +93,12 @@ impl Estimate {
     fn learn(&mut self) {
         let mut slots = self.history.last(RECENT).map(|slot| &slot.sample);
         let Some(slot) = slots.next() else { return };
+        // A runtime that is still warming up would teach a cost that it will never have again.
+        if self.watched < LEARNING && self.restarts < MAX_RESTARTS && self.trust.is_warming_up(slot)
+        {
+            (self.trust, self.model, self.watched) = (Trust::default(), None, Duration::ZERO);
+            self.restarts += 1;
+        }
         self.trust.learn(slot);
         let measured = Measurement {
             seconds: slot.seconds(),
@@ -162,7 +173,8 @@ impl Estimate {
     }
 
     /// What most of the waiting is down to.
-    pub fn cause(&self, limit: Limit, ceiling: Limit, conditions: &Conditions) -> Cause {
+    pub fn cause(&self, bandwidth: Bandwidth, ceiling: Limit, conditions: &Conditions) -> Cause {
+        let limit = bandwidth.limit();
         let totals = self.history.totals(self.window);
         let seconds = |count| totals.count(count) / 1e6;
         // One stalled thread delays many requests, so latency is counted up to the wall time.
@@ -175,14 +187,18 @@ impl Estimate {
         let (throttled, queued) = (totals.cpu.throttled.as_secs_f64(), seconds(Count::RunQueueUs));
         let capped = conditions.cap.as_ref().filter(|cap| {
             totals.cpu.ancestor_throttled_periods > 0
-                || Limit::At(cap.cores) <= limit && totals.throttled()
+                || !bandwidth.is_below(Limit::At(cap.cores)) && totals.throttled()
         });
         if seconds(Count::CallWaitUs) > 0.5 * latency && throttled < 0.25 * waited {
             Cause::Dependency
         } else if let Some(cap) = capped {
             Cause::Ancestor(cap.clone())
         } else if throttled > 0.1 * waited && throttled > queued {
-            if limit >= ceiling { Cause::Ceiling(limit) } else { Cause::Throttled(limit) }
+            if !bandwidth.is_below(ceiling) {
+                Cause::Ceiling(limit)
+            } else {
+                Cause::Throttled(limit)
+            }
         } else if queued > 0.15 * waited {
             conditions.meets_rivals_at.clone().map_or(Cause::Contention, Cause::ContentionAt)
         } else if totals.used().0 > 0.9 {

@@ -16,6 +16,8 @@ const MAX_LOST: f64 = 0.001;
 const MAX_UNTIMED: f64 = 0.1;
 /// CPU for each request has fallen at this share of the usual.
 const CHEAPER: f64 = 0.4;
+/// While a service is first watched, a fall to this share is warm-up.
+const WARMING: f64 = 0.6;
 /// A service that uses more than this with no requests is not idle.
 pub const BUSY: Cores = Cores(0.02);
 
@@ -31,9 +33,7 @@ pub struct Trust {
 
 impl Default for Trust {
     fn default() -> Self {
-        let slow = LowPass::new(HABIT);
-        let mut from_zero = slow;
-        from_zero.update(0.0, 0.0);
+        let (slow, from_zero) = (LowPass::new(HABIT), LowPass::starting_at(0.0, HABIT));
         Self { errors: from_zero, aborts: from_zero, cost: slow, rate: slow, seconds: 0.0 }
     }
 }
@@ -48,6 +48,10 @@ impl Trust {
         let weight = slot.seconds() * if self.seconds < 8.0 { HABIT / self.seconds } else { 1.0 };
         self.cost.update(cost, weight);
         self.rate.update(slot.rate(Count::Settled), weight);
+    }
+
+    pub fn is_warming_up(&self, slot: &Sample) -> bool {
+        cost(slot).zip(self.cost.value()).is_some_and(|(now, before)| now < WARMING * before)
     }
 
     /// Judges the last few seconds, and the last second alone, where a fault shows first.

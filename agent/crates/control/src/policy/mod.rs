@@ -6,6 +6,7 @@ pub mod mfac;
 mod share;
 mod sonnet;
 mod squeeze;
+mod trim;
 mod trimtab;
 
 pub use sonnet::Sonnet;
@@ -32,6 +33,7 @@ pub struct View<'a> {
     pub slo: Option<Slo>,
     /// What is in force or, for a service that is only observed, what would be.
     pub bandwidth: Bandwidth,
+    pub original: Bandwidth,
     /// The weight, as a multiple of the original.
     pub boost: f64,
     /// What the guard would allow now. They are equal when the limit may not move.
@@ -40,11 +42,17 @@ pub struct View<'a> {
     /// Whether proposals are written.
     pub enforced: bool,
     pub can_burst: bool,
+    /// The extra writes that it takes to change the period along with the quota.
+    pub period_writes: f64,
     /// The node's CPUs.
     pub cpus: Cores,
 }
 
 impl View<'_> {
+    pub fn can_raise(&self) -> bool {
+        self.bandwidth.is_below(self.ceiling)
+    }
+
     /// The limit, or all the node's CPUs if there is none.
     pub fn limit(&self) -> f64 {
         self.bandwidth.limit().cores().unwrap_or(self.cpus).0

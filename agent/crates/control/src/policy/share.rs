@@ -29,9 +29,7 @@ pub struct Share {
 
 impl Default for Share {
     fn default() -> Self {
-        let mut log_boost = LowPass::new(RISE);
-        log_boost.update(0.0, 0.0);
-        Self { log_boost, decided_at: Duration::ZERO }
+        Self { log_boost: LowPass::starting_at(0.0, RISE), decided_at: Duration::ZERO }
     }
 }
 

@@ -48,6 +48,8 @@ pub struct Squeeze {
     clients: f64,
     /// During the trial: the use before it, and the requests in flight at which it fails.
     trial: Option<(Cores, f64)>,
+    /// The steps left in which to shorten the period, before the trial.
+    lead_in: u8,
 }
 
 impl Squeeze {
@@ -73,13 +75,22 @@ impl Squeeze {
             log_latency: LowPass::new(1.0),
             window: Sample::default(),
             clients: 0.0,
+            lead_in: if shorten_period(view).is_some() { 4 } else { 0 },
             trial: Some((latest.used(), queue)),
         };
-        Some((squeeze, decision(Some(cores), mean)))
+        Some((squeeze, shorten_period(view).unwrap_or(decision(Some(cores), mean))))
     }
 
     pub fn decide(&mut self, view: &View) -> Progress {
         let (sample, limit) = (view.sample, view.limit());
+        if let Some((before, _)) =
+            self.trial.filter(|_| view.bandwidth.period() > PERIOD && self.lead_in > 0)
+        {
+            self.lead_in -= 1;
+            return Progress::Going(
+                shorten_period(view).unwrap_or(decision(Some(Cores(TRIAL * before.0)), 0.0)),
+            );
+        }
         self.window.extend(sample);
         self.clients = self.clients.max(sample.in_flight);
         let target = view.slo.map_or(f64::MAX, |slo| slo.target.as_secs_f64());
@@ -123,6 +134,18 @@ impl Squeeze {
         let cores = Cores(limit * change.clamp(STEPS.0, STEPS.1).exp());
         Progress::Going(decision((change.abs() >= MIN_STEP).then_some(cores), mean))
     }
+}
+
+/// A write does not end the period in progress, so a long one is halved, with a burst to bridge it.
+fn shorten_period(view: &View) -> Option<Decision> {
+    let (cores, period) = (view.bandwidth.limit().cores()?, view.bandwidth.period());
+    let proposal = Proposal {
+        cores,
+        period: period / 2,
+        burst: period,
+        motive: Motive::Use(view.sample.used()),
+    };
+    (period > SAMPLE).then(|| Decision::new(Some(proposal), period))
 }
 
 fn decision(cores: Option<Cores>, mean: f64) -> Decision {

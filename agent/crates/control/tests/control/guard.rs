@@ -104,7 +104,7 @@ proptest! {
         let mut bench = Bench::new(mode, max, wishes);
         for second in 0..40 {
             prop_assert!(bench.second(None, true).is_empty() || mode != Mode::Observe);
-            let floor = if mode == Mode::Enforce && second >= 8 { 0.01 } else { 1.0 };
+            let floor = if mode == Mode::Enforce && second >= 8 { 0.00999 } else { 1.0 };
             prop_assert!((Limit::At(Cores(floor))..=Limit::At(Cores(max.unwrap_or(1.0) + 1e-5))).contains(&bench.limit()));
             prop_assert!(matches!(bench.reading.setting.weight, Weight::Share(100..=6400)));
         }

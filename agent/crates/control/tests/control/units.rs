@@ -56,8 +56,8 @@ proptest! {
     }
 
     #[test]
-    fn each_step_to_a_limit_is_one_write_that_the_kernel_accepts(from in bandwidth(), to in bandwidth(), separate: bool) {
-        let path = [vec![from], from.path_to(to, separate)].concat();
+    fn each_step_to_a_limit_is_one_write_that_the_kernel_accepts(from in bandwidth(), to in bandwidth(), separate: bool, capped: bool) {
+        let path = [vec![from], from.path_to(to, separate, capped)].concat();
         prop_assert_eq!(path.last(), Some(&to));
         for [was, is] in path.array_windows() {
             prop_assert!(is.quota >= Quota::Micros(is.burst_us.max(1000)) && (1000..=1_000_000).contains(&is.period_us));
@@ -69,8 +69,8 @@ proptest! {
     }
 
     #[test]
-    fn a_change_stopped_at_any_write_restores_exactly(original in bandwidth(), from in bandwidth(), to in bandwidth(), separate: bool) {
-        let ours: Vec<_> = [from].into_iter().chain(from.path_to(to, separate)).map(setting).collect();
+    fn a_change_stopped_at_any_write_restores_exactly(original in bandwidth(), from in bandwidth(), to in bandwidth(), separate: bool, capped: bool) {
+        let ours: Vec<_> = [from].into_iter().chain(from.path_to(to, separate, capped)).map(setting).collect();
         for left in &ours {
             prop_assert_eq!(left.restored(setting(original), &ours), setting(original));
         }

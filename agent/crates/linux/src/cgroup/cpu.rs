@@ -47,6 +47,7 @@ impl CpuFiles {
         let can_idle = self.weighed.join("cpu.idle").exists();
         let conditions = Conditions {
             can_burst: self.burst_file().exists(),
+            separate_files: !self.v2,
             least_weight: if can_idle {
                 Weight::Idle
             } else {
@@ -95,7 +96,10 @@ impl CpuFiles {
 
     /// Every setting that the cgroup holds on the way from `from` to `to`, both included.
     pub(crate) fn path(&self, from: CpuSetting, to: CpuSetting) -> Vec<CpuSetting> {
-        let steps = from.bandwidth.path_to(to.bandwidth, !self.v2).into_iter();
+        let capped = !self.v2
+            && from.bandwidth.period_us != to.bandwidth.period_us
+            && self.conditions().1.is_some();
+        let steps = from.bandwidth.path_to(to.bandwidth, !self.v2, capped).into_iter();
         let mut path = vec![from];
         path.extend(steps.map(|bandwidth| CpuSetting { bandwidth, ..from }));
         if from.weight == Weight::Idle && to.weight != Weight::Idle {

@@ -1,9 +1,11 @@
 //! Cgroups, named by their path in the v2 tree. On a hybrid host, CPU is limited through v1.
 
+mod comings;
 mod cpu;
 mod lineage;
 mod tree;
 
+pub use comings::Comings;
 pub use cpu::CpuFiles;
 pub use lineage::Lineage;
 pub use tree::Tree;

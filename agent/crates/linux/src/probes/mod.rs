@@ -160,7 +160,7 @@ fn refused(what: &'static str) -> impl Fn(ProgramError) -> Error {
         let log = verifier_log.to_string();
         tracing::debug!("{log}");
         let summary = |line: &&str| {
-            ["processed", "verification time", "stack depth"]
+            ["processed", "verification time", "stack depth", "subprog "]
                 .iter()
                 .any(|start| line.starts_with(start))
         };

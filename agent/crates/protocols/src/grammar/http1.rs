@@ -24,7 +24,8 @@ const EVENT_STREAM: u8 = 32;
 pub struct Http1<const REPLY: bool>;
 
 impl<const REPLY: bool> Grammar for Http1<REPLY> {
-    const STEPS: u32 = 42;
+    const STEPS: u32 = 16;
+    const WORDS: usize = 4;
 
     #[inline(always)]
     fn begin(reader: &mut Reader) {

@@ -60,7 +60,7 @@ impl Wire {
             fin,
             reset: false,
         };
-        self.kernel.payload = bytes.into();
+        (self.kernel.payload, self.kernel.window.len) = (bytes.into(), 0);
         let more = |_| match reply {
             Direction::IN => {
                 self.connection.advance::<{ Direction::IN }>(&segment, &mut self.kernel)
@@ -83,13 +83,17 @@ impl Wire {
 
 impl Host for Kernel {
     fn load(&mut self, offset: u32, len: u32) -> bool {
-        self.window[..len as usize]
+        self.window.bytes[..len as usize]
             .copy_from_slice(&self.payload[offset as usize..][..len as usize]);
         true
     }
 
     fn window(&self) -> &Window {
         &self.window
+    }
+
+    fn window_mut(&mut self) -> &mut Window {
+        &mut self.window
     }
 
     fn now_us(&mut self) -> u32 {

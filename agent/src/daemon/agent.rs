@@ -200,7 +200,7 @@ impl Agent {
     }
 
     fn answer_alarms(&mut self) {
-        // Only a service's latest alarm matters.
+        // A service gets one step, for its latest alarm.
         let alarms: BTreeMap<u32, Alarm> =
             self.host.probes.take_alarms().into_iter().map(|alarm| (alarm.slot, alarm)).collect();
         for (slot, alarm) in alarms {

@@ -141,7 +141,8 @@ pub struct Bank {
     repaid_at_ns: u64,
     full_at_ns: u64,
     arrivals: u64,
-    alarmed_at_ns: u64,
+    /// The last alarm for a surge, and the last for a throttle.
+    alarmed_at_ns: [u64; 2],
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
@@ -156,8 +157,9 @@ pub struct Alarm {
 }
 
 impl Bank {
-    /// A service raises at most one alarm in this time.
-    pub const QUIET_NS: u64 = 10_000_000;
+    /// The least time between alarms for a surge, and between those for a throttle. The second is
+    /// short because a throttled service falls silent: an alarm that is held back is not repeated.
+    pub const QUIET_NS: [u64; 2] = [10_000_000, 1_000_000];
 
     #[inline(always)]
     pub fn arrive(&mut self, tripwire: &Tripwire, slot: u32, now_ns: u64) -> Option<Alarm> {
@@ -175,10 +177,11 @@ impl Bank {
 
     #[inline(always)]
     pub fn alarm(&mut self, slot: u32, throttled: bool, now_ns: u64) -> Option<Alarm> {
-        if now_ns < self.alarmed_at_ns + Self::QUIET_NS {
+        let kind = usize::from(throttled);
+        if now_ns < self.alarmed_at_ns[kind] + Self::QUIET_NS[kind] {
             return None;
         }
-        (self.alarmed_at_ns, self.repaid_at_ns) = (now_ns, 0);
+        (self.alarmed_at_ns[kind], self.repaid_at_ns) = (now_ns, 0);
         let span_ns = now_ns.wrapping_sub(self.full_at_ns);
         Some(Alarm { slot, throttled: throttled.into(), arrivals: self.arrivals, span_ns })
     }

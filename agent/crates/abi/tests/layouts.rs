@@ -31,9 +31,9 @@ fn only_a_surge_raises_alarms_and_they_are_rate_limited() {
     let alarms_in_a_second = |gap_ns: u64| {
         let mut bank = Bank::default();
         (0..1_000_000_000 / gap_ns)
-            .filter_map(|at| bank.arrive(&tripwire, 1, Bank::QUIET_NS + at * gap_ns))
+            .filter_map(|at| bank.arrive(&tripwire, 1, Bank::QUIET_NS[0] + at * gap_ns))
             .count() as u64
     };
     assert_eq!(alarms_in_a_second(1_001_000), 0);
-    assert!((50..=1_000_000_000 / Bank::QUIET_NS).contains(&alarms_in_a_second(10_000)));
+    assert!((50..=1_000_000_000 / Bank::QUIET_NS[0]).contains(&alarms_in_a_second(10_000)));
 }

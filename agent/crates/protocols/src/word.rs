@@ -89,16 +89,17 @@ pub trait Words {
         part(0) && part(8) && part(16) && part(24)
     }
 
-    /// The decimal number at `at`, of up to 15 digits.
+    /// The decimal number at `at`, of up to 15 digits, and whether there is one. It is no `Option`,
+    /// since kernel 5.10's verifier refuses a copy of the unset value in a `None`.
     #[inline(always)]
-    fn number(&self, at: usize) -> Option<u64> {
+    fn number(&self, at: usize) -> (u64, bool) {
         let (mut value, digits) = decimal(self.word(at));
         if digits == 8 {
             let (rest, more) = decimal(self.word(at + 8));
             // A lone 1 in the place before `more` digits is the power of ten to shift by.
             value = value * join(right_align(1, (more & 7) + 1), 10) + rest;
         }
-        (digits > 0).then_some(value)
+        (value, digits > 0)
     }
 }
 

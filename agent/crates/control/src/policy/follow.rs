@@ -28,6 +28,8 @@ const SURGE_SHARE: (f64, f64) = (0.55, 1.1);
 const SURE_SURGE: f64 = 4.0;
 /// The shares of a quota that the tripwire allows on top of the burst, and at the least.
 const TRIPWIRE: (f64, f64) = (0.2, 0.6);
+/// In seconds.
+const MOMENT: f64 = 0.01;
 /// Seconds in which a backlog should be worked off.
 const DRAIN: f64 = 0.3;
 /// Seconds of use above the limit that call for a raise, though the bank has covered them.
@@ -38,7 +40,7 @@ const MIN_EVIDENCE: f64 = 0.4;
 /// Standard errors: added to a stretch's mean use, and by which a later stretch may exceed it.
 const DOUBT: f64 = 0.3;
 const AGREEMENT: f64 = 1.2;
-/// A cut takes at least this share off.
+/// A cut takes at least this share off, or half of it on long evidence.
 const MIN_CUT: f64 = 0.08;
 /// In cores: see [`whole_core_floor`].
 const WHOLE_CORE_GAP: f64 = 0.4;
@@ -46,6 +48,9 @@ const WHOLE_CORE_GAP: f64 = 0.4;
 const REGRET: Duration = Duration::from_millis(2500);
 const LESSON: f64 = 1.5;
 const MAX_PATIENCE: f64 = 64.0;
+/// A level that failed is avoided for this long, while demand is over this share of it.
+const GRUDGE: Duration = Duration::from_secs(120);
+const NEAR: f64 = 0.88;
 /// Seconds in which that patience fades.
 const FORGIVENESS: f64 = 45.0;
 /// The share of the measured spread in use that is noise. The rest is drift, which is followed.
@@ -60,6 +65,8 @@ pub struct Follow {
     changed_at: Duration,
     cut_at: Option<Duration>,
     raised_at: Option<Duration>,
+    /// A limit that a steady load outran, and when.
+    failed: Option<(f64, Duration)>,
     /// Multiplies the saving that a cut must show.
     patience: f64,
     /// Changes of the limit each second.
@@ -77,6 +84,7 @@ impl Follow {
             changed_at: Duration::ZERO,
             cut_at: None,
             raised_at: None,
+            failed: None,
             patience: 1.0,
             change_rate: LowPass::starting_at(0.15, 30.0),
             trim: Trim::default(),
@@ -139,6 +147,12 @@ impl Follow {
         if self.cut_at.take().is_some_and(|at| view.now < at + REGRET) {
             self.patience = (LESSON * self.patience).min(MAX_PATIENCE);
         }
+        // If use was steady and close under the limit, it was the level that failed.
+        let steady = self
+            .spans()
+            .last()
+            .filter(|(seconds, total)| *seconds >= SHORTFALL && total / seconds > NEAR * limit);
+        self.failed = steady.map(|_| (limit, view.now));
         self.raised_at = Some(view.now);
         self.demands.clear();
         Some(
@@ -154,20 +168,18 @@ impl Follow {
         });
         let modelled = self.model(view.estimate).map_or(0.0, |model| model.demand(rate).0);
         let by_rate = Motive::Demand { rate, demand: Cores(modelled) };
+        let waiting = view.estimate.history.in_flight().min(view.sample.count(Count::Arrivals));
+        let draining = waiting * self.cost(view) / DRAIN;
         if self.ran_out(limit, view) {
-            let waiting = view.estimate.history.in_flight().min(view.sample.count(Count::Arrivals));
-            let seen = view
-                .sample
-                .used()
-                .0
-                .min(SURE_SURGE * limit)
-                .max(modelled + waiting * self.cost(view) / DRAIN);
+            // Use over a moment says how many threads ran, not how much they need.
+            let used = view.sample.cpu.used.as_secs_f64() / view.sample.seconds().max(MOMENT);
+            let seen = used.min(SURE_SURGE * limit).max(modelled + draining);
             let demand = if seen > limit { seen } else { BLIND_RAISE * limit };
             Some((demand, if modelled > limit { by_rate } else { Motive::Throttled }))
         } else if view.alarm.is_some_and(|alarm| alarm.throttled == 0) {
             let share =
                 (SURGE_SHARE.1 * modelled / limit / SURE_SURGE).clamp(SURGE_SHARE.0, SURGE_SHARE.1);
-            Some((limit + (modelled - limit) * share, by_rate))
+            Some(((limit + (modelled - limit) * share).max(draining), by_rate))
         } else {
             // The bank hides a slight shortage for a while, but the limit alone must carry the load.
             let (seconds, total) = self.spans().find(|(seconds, _)| *seconds >= SHORTFALL)?;
@@ -217,10 +229,15 @@ impl Follow {
             });
         let (_, demand, seconds) =
             stretches.filter(|(saving, ..)| *saving > 0.0).max_by(|a, b| a.0.total_cmp(&b.0))?;
-        let floor = floor.max(whole_core_floor(limit, demand));
+        let failed =
+            self.failed.filter(|(level, at)| demand > NEAR * level && view.now < *at + GRUDGE);
+        let floor = floor
+            .max(whole_core_floor(limit, demand))
+            .max(failed.map_or(0.0, |(level, _)| (1.0 + MIN_CUT / 2.0) * level));
         let (proposal, price) = headroom.propose(demand, floor, Motive::Use(Cores(demand)));
         let cut = limit - proposal.cores.0;
-        (cut * seconds > self.patience * price && cut > MIN_CUT * limit).then(|| {
+        let least = if seconds < MEMORY / 2.0 { MIN_CUT } else { MIN_CUT / 2.0 };
+        (cut * seconds > self.patience * price && cut > least * limit).then(|| {
             self.cut_at = Some(view.now);
             // What came before that stretch was another load.
             self.demands.truncate(self.spans().take_while(|(span, _)| *span <= seconds).count());

@@ -59,7 +59,7 @@ impl<const REPLY: bool> Http1<REPLY> {
         let head = &reader.head;
         if head.names(b"content-length:") {
             let spaces = word::before((head.word(15) & 0x1010_1010_1010_1010) << 3);
-            let Some(size) = head.number(15 + (spaces as usize & 7)) else { return Event::Lost };
+            let (size, true) = head.number(15 + (spaces as usize & 7)) else { return Event::Lost };
             reader.size = size;
             reader.flags |= SIZED;
         } else if head.names(b"transfer-encoding:") {

@@ -141,7 +141,7 @@ fn reply(reader: &mut Reader) {
 #[inline(always)]
 fn field<const REPLY: bool>(reader: &mut Reader) -> Event {
     if reader.count == 1 {
-        let Some(size) = reader.head.number(0) else { return Event::Lost };
+        let (size, true) = reader.head.number(0) else { return Event::Lost };
         reader.size = size + 2;
     }
     reader.count = reader.count.saturating_sub(1);

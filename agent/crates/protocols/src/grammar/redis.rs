@@ -33,11 +33,11 @@ fn request(reader: &mut Reader) -> Event {
     let kind = reader.head[0];
     match reader.phase {
         VALUE if kind == b'$' => {
-            let Some(size) = reader.head.number(1) else { return Event::Lost };
+            let (size, true) = reader.head.number(1) else { return Event::Lost };
             reader.skip = size + 2;
         }
         START if kind == b'*' => {
-            let Some(count @ 1..) = reader.head.number(1) else { return Event::Lost };
+            let (count @ 1.., true) = reader.head.number(1) else { return Event::Lost };
             reader.count = count as u32;
             reader.line(NAME_SIZE);
             return Event::None;
@@ -96,10 +96,10 @@ fn reply(reader: &mut Reader) -> Event {
     }
     if kind != b'+' {
         // A null has a size of -1, which is no number here.
-        let size = reader.head.number(1);
-        let values = size.unwrap_or(0) as u32;
+        let (size, sized) = reader.head.number(1);
+        let values = size as u32;
         match kind {
-            b'$' | b'=' | b'!' => reader.skip = size.map_or(0, |size| size + 2),
+            b'$' | b'=' | b'!' => reader.skip = size + 2 * u64::from(sized),
             b'*' | b'~' | b'>' => reader.count = reader.count.wrapping_add(values),
             b'%' => reader.count = reader.count.wrapping_add(values << 1),
             // Attributes come before a value, and are not one.

@@ -76,12 +76,17 @@ pub fn open<const REPLY: bool>(skb: *mut __sk_buff, sk: *mut bpf_sock, early: bo
     Some(())
 }
 
-/// The entry for a packet that came to a listener.
+/// The entry for a packet that came to a listener. After the `last`, it is free to be used again.
 #[inline(always)]
-pub fn early(skb: *mut __sk_buff) -> Option<&'static mut Socket> {
+pub fn early(skb: *mut __sk_buff, last: bool) -> Option<&'static mut Socket> {
     let ends = Ends::parse::<false>(skb)?;
     let route = find(skb, u16::from_be(ends.local_port).into());
-    value(EARLY.get_ptr_mut(early_key(&ends, route.slot)))
+    let key = early_key(&ends, route.slot);
+    let socket = value(EARLY.get_ptr_mut(&key));
+    if last {
+        EARLY.remove(&key).ok();
+    }
+    socket
 }
 
 #[inline(always)]

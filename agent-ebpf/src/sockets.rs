@@ -109,12 +109,14 @@ fn open<const REPLY: bool>(skb: *mut __sk_buff) -> Option<u32> {
 #[inline(always)]
 fn round<const REPLY: bool>(skb: *mut __sk_buff, scratch: u32) -> Option<u32> {
     let scratch = value(SCRATCH.get_ptr_mut(scratch))?;
-    let packet = scratch.packet;
+    let mut packet = scratch.packet;
     let (sk, listener) = owner(skb)?;
+    // A client that leaves before it has a socket will get no reply.
+    packet.segment.reset |= listener && packet.segment.fin && packet.segment.len == 0;
     let socket = match listener {
         false => stored(&SOCKETS, sk, false),
         // With `TCP_DEFER_ACCEPT` or a full backlog, the first bytes come to the listener.
-        true if !REPLY && packet.segment.len > 0 => route::early(skb),
+        true if !REPLY => route::early(skb, packet.segment.reset),
         true => None,
     };
     let Some(socket) = socket else {

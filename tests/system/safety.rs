@@ -113,11 +113,14 @@ fn a_second_agent_is_refused_but_may_observe() -> Result<()> {
 #[ignore = "needs root"]
 fn an_operator_s_write_is_left_in_place() -> Result<()> {
     for quota in [Quota::Micros(1_700_000), Quota::Unlimited] {
-        let (loaded, mut agent) = Loaded::squeezed()?;
+        let (mut loaded, mut agent) = Loaded::squeezed()?;
         loaded.scratch.set_quota(quota)?;
         let limit = loaded.scratch.bandwidth()?.limit();
         agent.await_state(State::Overridden, "someone else")?;
-        pause(2.0);
+        // It outlasts a restart of the service.
+        loaded.scratch.signal(Signal::SIGKILL)?;
+        trimtab_rig::service::start(&mut loaded.scratch, &built("trimtab")?)?;
+        assert_eq!(agent.settled()?.state, State::Overridden);
         agent.stop(Signal::SIGTERM)?;
         let left = loaded.scratch.bandwidth()?;
         assert_eq!(

@@ -5,6 +5,7 @@ use crate::config::Config;
 use crate::daemon::socket::{Request, ask};
 use anyhow::Result;
 use std::path::Path;
+use trimtab_control::{Mode, State};
 use trimtab_linux::cgroup::Tree;
 use trimtab_linux::{Journal, Restored, recover, restore_all};
 
@@ -19,8 +20,13 @@ pub struct Restoration {
 pub fn run(state_dir: &Path, config: &Path) -> Result<Restoration> {
     crate::daemon::check_private(state_dir)?;
     // An agent that does not answer is about to be killed by its guardian, or holds its locks.
-    if matches!(ask(state_dir, Request::Restore), Ok(Some(_))) {
-        return Ok(Restoration { agent_paused: true, ..Restoration::default() });
+    if let Ok(Some(status)) = ask(state_dir, Request::Restore) {
+        let stuck = status
+            .services
+            .iter()
+            .filter(|each| each.mode != Mode::Observe && each.state == State::Unknown);
+        let errors = stuck.map(|each| format!("{:?}: {}", each.name, each.reason)).collect();
+        return Ok(Restoration { agent_paused: true, errors, ..Restoration::default() });
     }
     let (tree, journal) = (Tree::discover()?, Journal::new(state_dir)?);
     let mut results = restore_all(&tree, &journal);
@@ -45,7 +51,7 @@ impl Results for Restoration {
     fn text(&self) -> String {
         let errors = self.errors.iter().map(|error| format!("cannot restore: {error}"));
         let lines: Vec<_> = self.restored.iter().map(ToString::to_string).chain(errors).collect();
-        if self.agent_paused {
+        if self.agent_paused && self.errors.is_empty() {
             "The running agent has restored the originals, and is paused until a SIGHUP.".into()
         } else if lines.is_empty() {
             "There is nothing to restore.".into()

@@ -21,6 +21,7 @@ use trimtab_linux::{Error, Journal, Restored, restore_all};
 
 /// A reload can add this many services, or as many as there were at the start.
 const SPARE_SLOTS: usize = 64;
+const LONGEST_TICK: Duration = Duration::from_millis(200);
 /// Services that are due this soon are sampled together, to save a wakeup.
 const SLACK: Duration = Duration::from_millis(5);
 
@@ -171,8 +172,9 @@ impl Agent {
     /// Puts the originals back now, and keeps them until a reload.
     pub fn pause(&mut self) {
         self.node.pause();
-        self.tracked.values_mut().for_each(|tracked| tracked.due = Duration::ZERO);
-        self.tick();
+        // The second step reads back what the first did.
+        let ids: Vec<_> = self.tracked.keys().copied().collect();
+        ids.iter().chain(&ids).for_each(|id| self.step(*id, None));
     }
 
     /// Steps each service that has raised an alarm, and then each that is due.
@@ -185,14 +187,15 @@ impl Agent {
                 *due = Duration::ZERO;
             }
         }
-        let soon = self.start.elapsed() + SLACK;
+        let (start, soon) = (Instant::now(), self.start.elapsed() + SLACK);
         let due: Vec<_> = self
             .tracked
             .iter()
             .filter(|(_, tracked)| tracked.due <= soon)
             .map(|(id, _)| *id)
             .collect();
-        for id in due {
+        // The rest stay due, so that heartbeats go out between ticks however many there are.
+        for id in due.into_iter().take_while(move |_| start.elapsed() < LONGEST_TICK) {
             self.step(id, None);
             self.answer_alarms();
         }

@@ -1,6 +1,7 @@
 //! A service's cgroup while it exists: its probes, its lock, and what the host allows it.
 
 use crate::config::Service;
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 use tracing::{error, info, warn};
@@ -14,8 +15,6 @@ use trimtab_linux::{Claim, Error, Journal, listeners};
 const SURVEY: Duration = Duration::from_secs(3);
 /// The longest between searches for its listeners. They are sooner while it shows no requests.
 const SEARCH: Duration = Duration::from_secs(60);
-/// It has restarted when none of this many of its processes is left.
-const ANCHORS: usize = 4;
 
 /// What all services share.
 pub struct Host {
@@ -38,7 +37,10 @@ pub struct Found {
     claim: Option<Claim>,
     conditions: Conditions,
     lineage: Lineage,
-    anchors: Vec<u32>,
+    /// Those at the last survey. It has restarted when none of them is left.
+    processes: BTreeSet<u32>,
+    /// One that has lasted, and is looked for at each sample.
+    anchor: Option<u32>,
     seen: CpuSetting,
     tripwire: Option<Tripwire>,
     survey_at: Duration,
@@ -65,7 +67,8 @@ impl Found {
             claim: None,
             conditions: Conditions::default(),
             lineage: Lineage::default(),
-            anchors: Vec::new(),
+            processes: BTreeSet::new(),
+            anchor: None,
             seen: CpuSetting::default(),
             tripwire: None,
             survey_at: Duration::ZERO,
@@ -96,12 +99,11 @@ impl Found {
         host: &mut Host,
         now: Duration,
     ) -> Result<Reading, Error> {
-        let anchored =
-            self.anchors.first().is_some_and(|pid| Path::new(&format!("/proc/{pid}")).exists());
+        let anchored = self.anchor.is_some_and(|pid| Path::new(&format!("/proc/{pid}")).exists());
         if now >= self.survey_at || !anchored {
             self.survey(service, host, now);
         }
-        if now >= self.search_at && service.spec.slo.is_some() && !self.anchors.is_empty() {
+        if now >= self.search_at && service.spec.slo.is_some() && self.anchor.is_some() {
             self.search(service, host, now);
         }
         let (counters, mut cpu) = (host.probes.counters(&self.watched)?, self.cgroup.stat()?);
@@ -116,7 +118,14 @@ impl Found {
         self.deaf.take_if(|(_, arrivals)| *arrivals != self.arrivals);
         let mut conditions = self.conditions.clone();
         conditions.blind = conditions.blind.or_else(|| self.deaf.clone().map(|(why, _)| why));
-        Ok(Reading { instance: self.instance, counters, cpu, setting: self.seen, conditions })
+        Ok(Reading {
+            cgroup_id: self.cgroup.id,
+            instance: self.instance,
+            counters,
+            cpu,
+            setting: self.seen,
+            conditions,
+        })
     }
 
     pub fn apply(&mut self, command: &Command) -> Outcome {
@@ -137,13 +146,13 @@ impl Found {
 
     fn survey(&mut self, service: &Service, host: &mut Host, now: Duration) {
         self.survey_at = now + SURVEY;
-        let mut processes = self.cgroup.processes();
-        processes.sort_unstable();
-        if !self.anchors.is_empty() && !self.anchors.iter().any(|pid| processes.contains(pid)) {
+        let before =
+            std::mem::replace(&mut self.processes, self.cgroup.processes().into_iter().collect());
+        let survivor = self.processes.intersection(&before).next().copied();
+        self.anchor = survivor.or(self.processes.first().copied());
+        if survivor.is_none() && !before.is_empty() {
             self.start_afresh(host);
         }
-        processes.truncate(ANCHORS);
-        self.anchors = processes;
 
         let refusal = self.take_control(service, host).err().map(|error| error.to_string());
         let self_test = host

@@ -46,9 +46,9 @@ fn the_lower_priority_suffers_and_status_says_so() -> Result<()> {
     let [(lesser, _), (greater, _)] = &both;
     let agent = Agent::start(
         &(service(lesser, "p50 < 13ms", WEIGHTS_ONLY)
-            + &service(greater, "p50 < 13ms", &format!("priority = 1\n{WEIGHTS_ONLY}"))),
+            + &service(greater, "p50 < 16ms", &format!("priority = 1\n{WEIGHTS_ONLY}"))),
     )?;
-    let paces = [Pace::Closed(vec![(1, ms(60_000))]), steady(30.0, 60.0)];
+    let paces = [Pace::Closed(vec![(2, ms(60_000))]), steady(30.0, 60.0)];
     let _loads: Vec<_> = both
         .iter()
         .zip(paces)

@@ -116,7 +116,7 @@ impl Rules {
 pub struct Notes {
     /// A port that speaks HTTP. Other bytes on it are a WebSocket or noise, not requests.
     pub http_port: u16,
-    /// A port that has carried HTTP/2 inside TLS.
+    /// A port that has carried HTTP/2 inside TLS. Older connections to it are taken to do so too.
     pub multiplexed_port: u16,
     /// Health checks are counted by the second, to tell them from a load test of the same path.
     pub check_second: u32,

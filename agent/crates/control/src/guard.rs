@@ -60,7 +60,11 @@ pub struct Guard {
     /// Why the agent keeps its hands off, until the next reload.
     pub halt: Option<Reason>,
     /// Something of ours may be in the cgroup.
-    pub written: bool,
+    written: bool,
+    /// It is being taken out again. Until that succeeds, the original stays the original.
+    releasing: bool,
+    /// The setting before the last command.
+    previous: CpuSetting,
     failures: u32,
     retry_at: Duration,
     /// The limit under which the service was last seen healthy. Nothing else justifies a cut.
@@ -75,6 +79,8 @@ impl Guard {
             setting: original,
             halt: None,
             written: false,
+            releasing: false,
+            previous: original,
             failures: 0,
             retry_at: Duration::ZERO,
             proven: original.bandwidth.limit(),
@@ -84,34 +90,46 @@ impl Guard {
 
     /// Compares the cgroup with what it should hold.
     pub fn watch(&mut self, found: CpuSetting, outcome: Option<&Outcome>, now: Duration) {
-        match outcome {
-            Some(Outcome::Done) => self.failures = 0,
-            Some(Outcome::Failed(why)) => {
-                self.failures += 1;
-                self.retry_at = now + RETRY * self.failures;
-                if self.failures >= MAX_FAILURES {
-                    self.halt.get_or_insert_with(|| Reason::Refused(why.clone()));
-                }
+        if let Some(Outcome::Failed(why)) = outcome {
+            self.failures += 1;
+            self.retry_at = now + RETRY * self.failures.min(30);
+            if self.releasing {
+                self.halt = Some(Reason::Stuck(why.clone()));
+            } else if self.failures >= MAX_FAILURES {
+                self.halt = Some(Reason::Refused(why.clone()));
             }
-            None => {}
-        }
-        if !self.written {
-            if found != self.original {
-                *self = Self { halt: self.halt.take(), ..Self::new(found) };
-            }
-        } else if matches!(outcome, Some(Outcome::Failed(_))) {
             // A write may half succeed.
-            self.setting = found;
-        } else if found != self.setting {
-            self.halt = Some(Reason::Overridden(found.bandwidth.limit()));
+            if found.lies_between(self.previous, self.setting) {
+                self.setting = found;
+            }
+        } else if outcome.is_some() {
+            self.failures = 0;
+            self.written &= !self.releasing;
+        }
+        if !self.written && (self.releasing || found != self.original) {
+            self.halt.take_if(|halt| matches!(halt, Reason::Stuck(_)));
+            *self = Self { halt: self.halt.take(), ..Self::new(found) };
+        } else if self.written && !self.releasing && found != self.setting {
+            let (limit, original) = (found.bandwidth.limit(), self.original.bandwidth.limit());
+            self.halt = Some(Reason::Overridden { limit, original });
         }
     }
 
-    /// Ends a halt, and forgets what an observed service would have been given.
+    /// Ends a halt. A release that is under way goes on.
     pub fn renew(&mut self) {
-        if !self.written {
+        self.halt.take_if(|_| self.releasing || !self.written);
+    }
+
+    /// Forgets what a service would have been given, as it starts to be written.
+    pub fn begin_writing(&mut self) {
+        if !self.written && self.setting != self.original {
             *self = Self::new(self.original);
         }
+    }
+
+    /// What the agent has put in force, if anything.
+    pub fn in_force(&self) -> Option<CpuSetting> {
+        (self.written && !self.releasing).then_some(self.setting)
     }
 
     pub fn writes(&self, spec: &Spec, reading: &Reading) -> bool {
@@ -168,9 +186,9 @@ impl Guard {
         writes: bool,
         now: Duration,
     ) -> Option<(Action, Motive)> {
-        if self.written && !writes {
-            *self = Self { halt: self.halt.take(), ..Self::new(self.original) };
-            return Some((Action::Release, Motive::Release));
+        if self.written && (self.releasing || !writes) {
+            let due = !std::mem::replace(&mut self.releasing, true) || now >= self.retry_at;
+            return due.then_some((Action::Release, Motive::Release));
         }
         if now < self.retry_at {
             return None;
@@ -196,7 +214,7 @@ impl Guard {
             _ if bounds.best_effort => Motive::BestEffort,
             _ => Motive::Contention,
         };
-        self.setting = setting;
+        self.previous = std::mem::replace(&mut self.setting, setting);
         self.written |= writes;
         writes.then_some((Action::Set(setting), motive))
     }

@@ -75,7 +75,14 @@ impl Node {
     ) -> ServiceId {
         self.next_id += 1;
         let (make_policy, instance) = (Box::new(policy), Err(Reason::Learning));
-        let service = Service { spec, make_policy, paused: false, yields_to: None, instance };
+        let service = Service {
+            spec,
+            make_policy,
+            paused: false,
+            overridden: None,
+            yields_to: None,
+            instance,
+        };
         self.services.insert(ServiceId(self.next_id), service);
         ServiceId(self.next_id)
     }
@@ -91,7 +98,7 @@ impl Node {
         if let Ok(instance) = &mut service.instance {
             instance.guard.renew();
         }
-        (service.spec, service.paused) = (spec, false);
+        (service.spec, service.paused, service.overridden) = (spec, false, None);
     }
 
     /// Each service's next step releases it.

@@ -91,7 +91,12 @@ pub enum Reason {
     Unknown(Doubt),
     Refused(String),
     Paused,
-    Overridden(Limit),
+    /// The originals cannot be written back yet.
+    Stuck(String),
+    Overridden {
+        limit: Limit,
+        original: Limit,
+    },
     Missing(String),
 }
 
@@ -102,9 +107,9 @@ impl Reason {
             Self::Idle => State::Idle,
             Self::Following { .. } | Self::Meeting { .. } => State::Meeting,
             Self::Breaching { .. } => State::Breaching,
-            Self::Unknown(_) => State::Unknown,
+            Self::Unknown(_) | Self::Stuck(_) => State::Unknown,
             Self::Paused | Self::Refused(_) => State::Paused,
-            Self::Overridden(_) => State::Overridden,
+            Self::Overridden { .. } => State::Overridden,
             Self::Missing(_) => State::Missing,
         }
     }
@@ -132,8 +137,12 @@ impl fmt::Display for Reason {
             Self::Unknown(doubt) => write!(f, "{doubt}; nothing shrinks"),
             Self::Refused(why) => write!(f, "refused: {why}"),
             Self::Paused => f.write_str("originals restored on request; SIGHUP resumes"),
-            Self::Overridden(limit) => {
-                write!(f, "someone else changed its CPU settings ({limit}); SIGHUP resumes")
+            Self::Stuck(why) => write!(f, "cannot restore the originals, and keeps trying: {why}"),
+            Self::Overridden { limit, original } => {
+                write!(
+                    f,
+                    "someone else set its CPU to {limit} (the original was {original}); SIGHUP resumes"
+                )
             }
             Self::Missing(why) => f.write_str(why),
         }

@@ -186,7 +186,7 @@ fn latencies(histogram: &Histogram, sum_us: f64) -> Option<Latencies> {
 
 fn cpu(instance: &Instance, latest: &Sample) -> CpuReport {
     let (guard, seconds) = (&instance.guard, latest.seconds().max(1e-6));
-    let in_force = if guard.written { guard.setting } else { instance.reading.setting };
+    let in_force = guard.in_force().unwrap_or(instance.reading.setting);
     CpuReport {
         limit_cores: in_force.bandwidth.limit().cores(),
         used_cores: latest.used(),

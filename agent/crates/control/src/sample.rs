@@ -45,7 +45,8 @@ pub struct Conditions {
 
 #[derive(Clone, Debug, Default)]
 pub struct Reading {
-    /// Differs for a cgroup that was made again under the same name.
+    pub cgroup_id: u64,
+    /// Differs each time that the service starts afresh, in this cgroup or another.
     pub instance: u64,
     pub counters: Counters,
     pub cpu: CpuStat,

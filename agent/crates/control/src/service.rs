@@ -49,6 +49,8 @@ pub struct Service {
     pub spec: Spec,
     pub make_policy: MakePolicy,
     pub paused: bool,
+    /// An override outlasts a restart of the service's processes: this is its cgroup, and its reason.
+    pub overridden: Option<(u64, Reason)>,
     /// The service of higher priority for which this one gives up its extra weight.
     pub yields_to: Option<String>,
     /// The cgroup that is there now, or why there is none.
@@ -84,8 +86,14 @@ impl Service {
             Ok(instance) if instance.reading.instance == reading.instance => instance,
             _ => {
                 let policy = (self.make_policy)();
-                let (estimate, guard) =
+                let (estimate, mut guard) =
                     (Estimate::new(policy.wants_fuzzy_rules()), Guard::new(reading.setting));
+                guard.halt = self
+                    .overridden
+                    .take()
+                    .filter(|(id, _)| *id == reading.cgroup_id)
+                    .map(|(_, why)| why);
+                self.overridden = guard.halt.clone().map(|why| (reading.cgroup_id, why));
                 self.instance = Ok(Instance {
                     reading: reading.clone(),
                     read_at: now,
@@ -106,6 +114,11 @@ impl Service {
         estimate.update(&sample, spec.slo, &reading.conditions);
         guard.watch(reading.setting, observation.outcome.as_ref(), now);
         let writes = guard.writes(spec, reading) && !self.paused;
+        if writes {
+            guard.begin_writing();
+        } else if let Some(why @ Reason::Overridden { .. }) = &guard.halt {
+            self.overridden = Some((reading.cgroup_id, why.clone()));
+        }
         let bounds = Bounds {
             floor: guard.floor(spec, reading, &estimate.verdict, now),
             ceiling: guard.ceiling(spec, reading),
@@ -135,7 +148,8 @@ impl Service {
         };
         let action = guard.review(&decision, &bounds, reading, writes, now);
         let bandwidth = guard.setting.bandwidth;
-        watch.next_sample = now + decision.next_sample;
+        let released = action.is_some_and(|(action, _)| action == Action::Release);
+        watch.next_sample = now + if released { CALM / 10 } else { decision.next_sample };
         if bandwidth.is_below(bounds.ceiling) {
             watch.tripwire = policy.tripwire(estimate, bandwidth);
         }

@@ -79,7 +79,9 @@ impl Connection {
         if !self.may_multiplex(host) {
             return false;
         }
-        if self.requests.has(tls::ONLY_HTTP2) || host.rules().notes.multiplexed_port == self.port {
+        if self.requests.has(tls::ONLY_HTTP2)
+            || !self.greeted && host.rules().notes.multiplexed_port == self.port
+        {
             return true;
         }
         if event != Event::Trickle {

@@ -12,6 +12,8 @@ const HABIT: f64 = 600.0;
 const MAX_USUAL_FAILURES: f64 = 0.2;
 /// Failures have risen at twice their usual share and this much more.
 const RISE: f64 = 0.01;
+/// Requests to learn from at a time.
+const ENOUGH: f64 = 10.0;
 const MAX_LOST: f64 = 0.001;
 const MAX_UNTIMED: f64 = 0.1;
 /// CPU for each request has fallen at this share of the usual.
@@ -29,17 +31,31 @@ pub struct Trust {
     cost: LowPass,
     rate: LowPass,
     seconds: f64,
+    gathered: Sample,
 }
 
 impl Default for Trust {
     fn default() -> Self {
         let (slow, from_zero) = (LowPass::new(HABIT), LowPass::starting_at(0.0, HABIT));
-        Self { errors: from_zero, aborts: from_zero, cost: slow, rate: slow, seconds: 0.0 }
+        Self {
+            errors: from_zero,
+            aborts: from_zero,
+            cost: slow,
+            rate: slow,
+            seconds: 0.0,
+            gathered: Sample::default(),
+        }
     }
 }
 
 impl Trust {
     pub fn learn(&mut self, slot: &Sample) {
+        // A quiet service takes several seconds to show enough requests.
+        self.gathered.extend_counts(slot);
+        if self.gathered.count(Count::Settled) < ENOUGH {
+            return;
+        }
+        let slot = &std::mem::take(&mut self.gathered);
         let Some(cost) = cost(slot) else { return };
         self.errors.update(share(slot, Count::Errors).min(MAX_USUAL_FAILURES), slot.seconds());
         self.aborts.update(share(slot, Count::Aborts).min(MAX_USUAL_FAILURES), slot.seconds());
@@ -51,7 +67,8 @@ impl Trust {
     }
 
     pub fn is_warming_up(&self, slot: &Sample) -> bool {
-        cost(slot).zip(self.cost.value()).is_some_and(|(now, before)| now < WARMING * before)
+        let cost = cost(slot).filter(|_| slot.count(Count::Settled) >= ENOUGH);
+        cost.zip(self.cost.value()).is_some_and(|(now, before)| now < WARMING * before)
     }
 
     /// Judges the last few seconds, and the last second alone, where a fault shows first.
@@ -86,7 +103,7 @@ impl Trust {
 
 fn cost(sample: &Sample) -> Option<f64> {
     let requests = sample.count(Count::Settled);
-    (requests >= 10.0).then(|| sample.cpu.used.as_secs_f64() / requests)
+    (requests >= 2.0).then(|| sample.cpu.used.as_secs_f64() / requests)
 }
 
 pub fn share(sample: &Sample, count: Count) -> f64 {

@@ -28,6 +28,7 @@ const SURGE_SHARE: (f64, f64) = (0.55, 1.1);
 const SURE_SURGE: f64 = 4.0;
 /// The shares of a quota that the tripwire allows on top of the burst, and at the least.
 const TRIPWIRE: (f64, f64) = (0.2, 0.6);
+const MAX_UNCONFIRMED: u32 = 2;
 /// In seconds.
 const MOMENT: f64 = 0.01;
 /// Seconds in which a backlog should be worked off.
@@ -65,6 +66,9 @@ pub struct Follow {
     changed_at: Duration,
     cut_at: Option<Duration>,
     raised_at: Option<Duration>,
+    /// Raises for an alarm of throttling since its own counters last showed any. The alarm also
+    /// sounds for the quota of a cgroup above or below it, which no raise of ours can help.
+    unconfirmed: u32,
     /// A limit that a steady load outran, and when.
     failed: Option<(f64, Duration)>,
     /// Multiplies the saving that a cut must show.
@@ -84,6 +88,7 @@ impl Follow {
             changed_at: Duration::ZERO,
             cut_at: None,
             raised_at: None,
+            unconfirmed: 0,
             failed: None,
             patience: 1.0,
             change_rate: LowPass::starting_at(0.15, 30.0),
@@ -127,8 +132,12 @@ impl Follow {
     fn observe(&mut self, view: &View) {
         let (sample, seconds) = (view.sample, view.sample.seconds());
         let queued = sample.in_flight - std::mem::replace(&mut self.in_flight, sample.in_flight);
-        let hidden = if sample.throttled() { queued.max(0.0) * self.cost(view) } else { 0.0 };
-        self.demands.push_front((seconds, sample.cpu.used.as_secs_f64() + hidden));
+        // A request that waits, for whatever reason, is demand that use does not show yet.
+        let demand = sample.cpu.used.as_secs_f64() + queued * self.cost(view);
+        self.demands.push_front((seconds, demand.max(0.0)));
+        if sample.throttled() {
+            self.unconfirmed = 0;
+        }
         self.demands
             .truncate(self.spans().take_while(|(seconds, _)| *seconds < MEMORY).count().max(1));
 
@@ -144,15 +153,17 @@ impl Follow {
     fn raise(&mut self, view: &View) -> Option<Proposal> {
         let limit = view.bandwidth.limit().cores().filter(|_| view.can_raise())?.0;
         let (demand, motive) = self.shortage(limit, view)?;
-        if self.cut_at.take().is_some_and(|at| view.now < at + REGRET) {
+        self.unconfirmed += u32::from(view.alarm.is_some_and(|alarm| alarm.throttled != 0));
+        let cut_at = self.cut_at.take();
+        if cut_at.is_some_and(|at| view.now < at + REGRET) {
             self.patience = (LESSON * self.patience).min(MAX_PATIENCE);
         }
-        // If use was steady and close under the limit, it was the level that failed.
+        // If use was steady and close under a limit that was cut to, it was the level that failed.
         let steady = self
             .spans()
             .last()
             .filter(|(seconds, total)| *seconds >= SHORTFALL && total / seconds > NEAR * limit);
-        self.failed = steady.map(|_| (limit, view.now));
+        self.failed = steady.and(cut_at).map(|_| (limit, view.now));
         self.raised_at = Some(view.now);
         self.demands.clear();
         Some(
@@ -190,14 +201,14 @@ impl Follow {
 
     /// Whether the service's own quota has stopped it.
     fn ran_out(&self, limit: f64, view: &View) -> bool {
-        let by_ancestor =
-            || view.estimate.history.totals(2 * CALM).cpu.ancestor_throttled_periods > 0;
         // The kernel counts a throttle late, so one that a raise has answered may show only now.
         let answered =
             self.raised_at.is_some_and(|at| view.now < at + view.bandwidth.period() + ALERT);
         let still_full = view.sample.used().0 > 0.95 * limit && !self.parts.alarm;
         view.sample.throttled() && (!answered || still_full)
-            || view.alarm.is_some_and(|alarm| alarm.throttled != 0 && !by_ancestor())
+            || view
+                .alarm
+                .is_some_and(|alarm| alarm.throttled != 0 && self.unconfirmed < MAX_UNCONFIRMED)
     }
 
     /// The seconds and CPU seconds of each stretch that ends now, shortest first.

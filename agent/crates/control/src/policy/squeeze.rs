@@ -23,15 +23,15 @@ const STEP_REQUESTS: f64 = 20.0;
 const TRIAL: f64 = 0.85;
 const TRIAL_SLACK: f64 = 0.7;
 /// The mean that is aimed for, as a share of the target.
-const AIM: f64 = 0.95;
+const AIM: f64 = 0.975;
 /// Up to this share of the target is set aside for the client's own time.
 const MAX_UNSEEN: f64 = 0.15;
 /// A mean this far over the aim is answered at once.
-const URGENT: f64 = 1.25;
+const URGENT: f64 = 1.1;
 /// The most that one step can cut, and raise, in logarithms.
 const STEPS: (f64, f64) = (-0.6, 1.4);
 /// A step smaller than this is not worth its write.
-const MIN_STEP: f64 = 0.015;
+const MIN_STEP: f64 = 0.01;
 
 pub enum Progress {
     Going(Decision),
@@ -46,6 +46,7 @@ pub struct Squeeze {
     window: Sample,
     /// The most requests in flight in the window: all the clients, if seen during a stall.
     clients: f64,
+    clients_before: f64,
     /// During the trial: the use before it, and the requests in flight at which it fails.
     trial: Option<(Cores, f64)>,
     /// The steps left in which to shorten the period, before the trial.
@@ -54,9 +55,8 @@ pub struct Squeeze {
 
 impl Squeeze {
     pub fn try_start(view: &View) -> Option<(Self, Decision)> {
-        let slo = view.slo.filter(|slo| slo.statistic == Statistic::Mean && view.enforced)?;
-        let history = &view.estimate.history;
-        let (latest, target) = (history.totals(STEP), slo.target.as_secs_f64());
+        let (target, history) = (mean_target(view)?, &view.estimate.history);
+        let latest = history.totals(STEP);
         let cores = Cores(TRIAL * latest.used().0);
         let mean = latest.count(Count::LatencyUs) / 1e6 / history.sum(STEP, |slot| slot.timed);
         let promising = view.estimate.verdict == Verdict::Meeting && mean < TRIAL_SLACK * target;
@@ -75,6 +75,7 @@ impl Squeeze {
             log_latency: LowPass::new(1.0),
             window: Sample::default(),
             clients: 0.0,
+            clients_before: waiting,
             lead_in: if shorten_period(view).is_some() { 4 } else { 0 },
             trial: Some((latest.used(), queue)),
         };
@@ -83,6 +84,7 @@ impl Squeeze {
 
     pub fn decide(&mut self, view: &View) -> Progress {
         let (sample, limit) = (view.sample, view.limit());
+        let Some(target) = mean_target(view) else { return Progress::Ended(Cores(limit)) };
         if let Some((before, _)) =
             self.trial.filter(|_| view.bandwidth.period() > PERIOD && self.lead_in > 0)
         {
@@ -93,7 +95,6 @@ impl Squeeze {
         }
         self.window.extend(sample);
         self.clients = self.clients.max(sample.in_flight);
-        let target = view.slo.map_or(f64::MAX, |slo| slo.target.as_secs_f64());
         if let Some((before, _)) = self.trial.filter(|(_, queue)| sample.in_flight > *queue) {
             return Progress::Ended(Cores(before.0.max(limit)));
         }
@@ -103,7 +104,7 @@ impl Squeeze {
         if self.trial.is_none()
             && sample.throttled()
             && coming > URGENT * target
-            && sample.in_flight > 2.0
+            && sample.in_flight > 1.1 * self.clients_before + 1.0
         {
             self.mfac.disturb();
             self.log_latency.reset();
@@ -130,10 +131,16 @@ impl Squeeze {
     }
 
     fn step(&mut self, limit: f64, change: f64, mean: f64) -> Progress {
-        (self.window, self.clients) = (Sample::default(), 0.0);
+        (self.window, self.clients_before) = (Sample::default(), std::mem::take(&mut self.clients));
         let cores = Cores(limit * change.clamp(STEPS.0, STEPS.1).exp());
         Progress::Going(decision((change.abs() >= MIN_STEP).then_some(cores), mean))
     }
+}
+
+/// In seconds, if there is one and it is enforced.
+fn mean_target(view: &View) -> Option<f64> {
+    let slo = view.slo.filter(|slo| slo.statistic == Statistic::Mean && view.enforced)?;
+    Some(slo.target.as_secs_f64())
 }
 
 /// A write does not end the period in progress, so a long one is halved, with a burst to bridge it.

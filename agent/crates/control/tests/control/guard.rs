@@ -74,7 +74,9 @@ impl Bench {
         let commands =
             self.node.step(&Input { now: self.now, observations: &[observation] }).commands;
         for command in &commands {
-            self.outcome = Some(if accepts {
+            // With nothing of ours in place, a release writes nothing and so cannot fail.
+            let idle = command.action == Action::Release && self.reading.setting == one_core();
+            self.outcome = Some(if accepts || idle {
                 Outcome::Done
             } else {
                 Outcome::Failed("Invalid argument".into())
@@ -132,6 +134,36 @@ fn a_write_that_keeps_failing_is_not_retried_for_ever() {
         bench.node.report(bench.id).map(|report| report.reason),
         Some("refused: Invalid argument".into())
     );
+}
+
+#[test]
+fn a_release_that_fails_is_retried_and_the_original_is_not_forgotten() {
+    let mut bench = Bench::new(Mode::Enforce, None, vec![0.5]);
+    (0..12).for_each(|_| drop(bench.second(None, true)));
+    bench.node.pause();
+    assert!(
+        (0..20)
+            .flat_map(|_| bench.second(None, false))
+            .filter(|action| *action == Action::Release)
+            .count()
+            > 2
+    );
+    let report = bench.node.report(bench.id).unwrap();
+    assert!(
+        report.reason.starts_with("cannot restore")
+            && report.cpu.original_cores == Some(Cores(1.0)),
+        "{report:?}"
+    );
+}
+
+#[test]
+fn a_refusal_that_clears_starts_from_the_limit_in_force() {
+    let mut bench = Bench::new(Mode::Enforce, None, vec![0.5]);
+    bench.reading.conditions.refusal = Some("shared".into());
+    assert!((0..20).all(|_| bench.second(None, true).is_empty()));
+    bench.reading.conditions.refusal = None;
+    bench.second(Some(Count::Errors), true);
+    assert_eq!(bench.limit(), Limit::At(Cores(1.0)));
 }
 
 #[test]

@@ -92,8 +92,12 @@ impl Tree {
 
     fn v1_group(&self, root: &Path, cgroup: &Cgroup) -> Result<String> {
         let own: BTreeSet<u32> = cgroup.processes().into_iter().collect();
-        let groups: BTreeSet<String> =
-            own.iter().filter_map(|pid| membership(pid, "cpu")).collect();
+        let groups: BTreeSet<String> = own
+            .iter()
+            .filter_map(|pid| {
+                membership(pid, "cpu").filter(|group| group != "/" || !is_exiting(*pid))
+            })
+            .collect();
         let first = groups.first().ok_or_else(|| Error::Empty(cgroup.name.clone()))?;
         // Where the two trees mirror each other, the namesake holds the children's groups too.
         let candidates = [&cgroup.name, first];
@@ -117,6 +121,16 @@ fn membership(process: impl std::fmt::Display, controller: &str) -> Option<Strin
         let (controllers, name) = line.split_once(':')?.1.split_once(':')?;
         controllers.split(',').any(|each| each == controller).then(|| name.to_owned())
     })
+}
+
+/// An exiting process shows the root as its v1 group (`proc_cgroup_show` in `kernel/cgroup/cgroup.c`).
+fn is_exiting(pid: u32) -> bool {
+    const PF_EXITING: u64 = 4;
+    let stat = read(format!("/proc/{pid}/stat")).unwrap_or_default();
+    let flags = stat
+        .rsplit_once(") ")
+        .and_then(|(_, fields)| fields.split(' ').nth(6)?.parse::<u64>().ok());
+    flags.is_none_or(|flags| flags & PF_EXITING != 0)
 }
 
 fn within(name: &str, top: &str) -> bool {

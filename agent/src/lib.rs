@@ -5,6 +5,8 @@ mod commands;
 pub mod config;
 pub mod daemon;
 pub mod plot;
+mod record;
 pub mod table;
 
 pub use cli::Cli;
+pub use record::record;

@@ -48,7 +48,7 @@ fn each_mistake_names_its_line_and_the_fix() {
         ),
         (
             "[[service]]\nname = \"b\"\ncgroup = \"/sys/fs/cgroup/b\"",
-            "6: cgroup: leave out the mount point; write \"/b\"",
+            "6: cgroup: give the path alone; write \"/b\"",
         ),
         (
             "[[service]]\nname = \"b\"\ncgroup = \"/\"",

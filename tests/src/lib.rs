@@ -5,6 +5,7 @@ pub mod clients;
 pub mod servers;
 
 pub use agent::{Agent, service};
+pub use trimtab::record;
 
 use anyhow::{Context, Result, bail, ensure};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
@@ -13,8 +14,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use trimtab_control::{Bandwidth, Cores};
 use trimtab_linux::cgroup::Tree;
-use trimtab_rig::{Exchange, Metered, Pace, Scratch};
-use trimtab_sim::{Record, Trace};
+use trimtab_rig::{Pace, Scratch};
+use trimtab_sim::Trace;
 
 /// How long anything may take that should happen soon. It is generous, for an emulated guest.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -105,18 +106,4 @@ pub fn output(command: &mut Command) -> Result<String> {
         [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     ensure!(output.status.success(), "{command:?} failed: {errors}{out}");
     Ok(out.into())
-}
-
-/// The part of a run after `warm_up`, which is when the meter started.
-pub fn record(metered: Metered, exchanges: &[Exchange], warm_up: Duration) -> Result<Record> {
-    let requests = exchanges.iter().filter_map(|exchange| exchange.since(warm_up)).collect();
-    let cpus = Cores(std::thread::available_parallelism()?.get() as f64);
-    Ok(Record {
-        span: metered.span,
-        cpus,
-        used: metered.used,
-        first: metered.first,
-        writes: metered.writes,
-        requests,
-    })
 }

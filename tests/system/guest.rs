@@ -4,6 +4,7 @@ use crate::{EASY, Loaded};
 use anyhow::{Result, ensure};
 use std::process::Command;
 use trimtab_rig::service::Work;
+use trimtab_rig::{Dialect, Load};
 use trimtab_tests::*;
 
 fn shell(line: &str) -> Result<String> {
@@ -58,4 +59,31 @@ fn a_socket_activated_unit_is_measured() -> Result<()> {
     assert_eq!(report.requests_total, sent);
     assert!(agent.log().contains("activated.socket"), "{}", agent.log());
     Ok(())
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn the_readme_s_steps_enforce_a_target_on_debian_s_nginx() -> Result<()> {
+    let config = include_str!("../../configs/trimtab.toml")
+        .replace("\"observe\"", "\"enforce\"")
+        .replace("20ms", "2s");
+    shell(&format!("mkdir -p /etc/trimtab && cp {} /usr/local/bin/", built("trimtab")?.display()))?;
+    std::fs::write("/etc/trimtab/trimtab.toml", config)?;
+    std::fs::write(
+        "/etc/systemd/system/trimtab.service",
+        include_str!("../../configs/trimtab.service"),
+    )?;
+    shell("systemctl start nginx && systemctl set-property nginx.service CPUWeight=100")?;
+    shell("trimtab check && systemctl start trimtab")?;
+    let limit = || shell("cat /sys/fs/cgroup/system.slice/nginx.service/cpu.max*");
+    let (original, _load) = (
+        limit()?,
+        Load::start(([127, 0, 0, 1], 80).into(), Dialect::http("/"), steady(50.0, 120.0)),
+    );
+    eventually("a limit", || Ok(limit()? != original))?;
+    assert!(shell("trimtab status")?.contains("meeting"));
+    // This kills the guardian too, and leaves the unit's own last step to restore.
+    shell("systemctl kill --signal=STOP trimtab && systemctl kill --signal=KILL trimtab")?;
+    eventually("the originals", || Ok(limit()? == original))?;
+    shell("systemctl stop trimtab nginx").map(drop)
 }

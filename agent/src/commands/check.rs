@@ -4,8 +4,8 @@ use super::doctor::{Findings, Level};
 use crate::config::{Config, Service};
 use anyhow::Result;
 use trimtab_control::{Limit, Mode};
-use trimtab_linux::Error;
 use trimtab_linux::cgroup::Tree;
+use trimtab_linux::{Error, Journal, listeners};
 
 pub fn run(config: &Config) -> Result<Findings> {
     let (tree, mut findings) = (Tree::discover()?, Findings::default());
@@ -14,7 +14,7 @@ pub fn run(config: &Config) -> Result<Findings> {
     findings.add(
         "config",
         Level::Ok,
-        format!("{} services, with state in {}", config.services.len(), config.state_dir.display()),
+        format!("services: {}; state in {}", config.services.len(), config.state_dir.display()),
     );
     for service in &config.services {
         let (level, detail) = match describe(service, &tree) {
@@ -36,20 +36,32 @@ pub fn run(config: &Config) -> Result<Findings> {
 fn describe(service: &Service, tree: &Tree) -> Result<(Level, String), Error> {
     let (spec, cgroup) = (&service.spec, tree.open(&service.target.cgroup)?);
     tree.check_steerable(&cgroup)?;
-    let now = tree.cpu_files(&cgroup, service.target.weight_levels)?.setting()?.bandwidth.limit();
-    let ceiling = spec.max.map_or(now, Limit::At);
+    let now = tree.cpu_files(&cgroup, service.target.weight_levels)?.setting()?;
+    let original = Journal::original(&cgroup).unwrap_or(now).bandwidth.limit();
+    let (ceiling, cpus) = (spec.max.map_or(original, Limit::At), crate::daemon::cpus());
+    let ports: Vec<u16> = listeners(&cgroup.processes())
+        .into_iter()
+        .flatten()
+        .map(|listener| listener.port)
+        .collect();
+    let warning = if let Some(cores) =
+        [spec.min, spec.max].into_iter().flatten().find(|cores| cores.0 > 2.0 * cpus.0)
+    {
+        Some(format!("{cores} is far more than this host has; millicores are written \"500m\""))
+    } else if spec.min.is_some_and(|min| Limit::At(min) > ceiling) {
+        Some(format!("cpu.min is above its ceiling of {ceiling}, which cpu.max can raise"))
+    } else if !ports.is_empty() && !ports.iter().any(|port| service.target.traffic.times(*port)) {
+        Some(format!("it listens on {ports:?}, which the config leaves out"))
+    } else if spec.mode == Mode::GrowOnly && spec.limit && ceiling <= original {
+        Some(format!("it has {original} and no cpu.max above that, so only its weight can grow"))
+    } else {
+        None
+    };
+    let plan = match spec.mode {
+        Mode::Observe => "observed, and nothing is written".into(),
+        _ if !spec.limit => "only its weight is written".into(),
+        _ => format!("its original is {original}, and its ceiling is {ceiling}"),
+    };
     let goal = spec.slo.map_or("no target".into(), |slo| slo.to_string());
-    Ok(match spec.mode {
-        Mode::Observe => (Level::Ok, format!("{goal}; observed, and nothing is written")),
-        _ if !spec.limit => (Level::Ok, format!("{goal}; only its weight is written")),
-        Mode::GrowOnly if ceiling <= now => (
-            Level::Warning,
-            format!("{goal}; it has {now} and no cpu.max above that, so only its weight can grow"),
-        ),
-        _ if spec.min.is_some_and(|min| Limit::At(min) > ceiling) => (
-            Level::Warning,
-            format!("{goal}; cpu.min is above its ceiling of {ceiling}, which cpu.max can raise"),
-        ),
-        _ => (Level::Ok, format!("{goal}; it has {now}, and its ceiling is {ceiling}")),
-    })
+    Ok(warning.map_or((Level::Ok, format!("{goal}; {plan}")), |warning| (Level::Warning, warning)))
 }

@@ -17,7 +17,7 @@ use trimtab_control::{Bandwidth, Cores, Millis, Report, Slo};
 use trimtab_linux::cgroup::Tree;
 use trimtab_rig::service::{self, Work};
 use trimtab_rig::{Exchange, Load, Meter, Pace, Scratch};
-use trimtab_sim::{Record, Score, Trace, percentile};
+use trimtab_sim::{Score, Trace, percentile};
 
 const SLO: &str = "p99 < 25ms";
 const COST: Duration = Duration::from_millis(1);
@@ -117,18 +117,7 @@ impl Demo {
             self.show(next, &load.exchanges(second), (used - before).as_secs_f64(), status()?)?;
         }
         let metered = meter.context("the load ended early")?.finish()?;
-        let requests =
-            load.finish()?.iter().filter_map(|exchange| exchange.since(warm_up)).collect();
-        let cpus = Cores(std::thread::available_parallelism()?.get() as f64);
-        Ok(Record {
-            span: metered.span,
-            cpus,
-            used: metered.used,
-            first: metered.first,
-            writes: metered.writes,
-            requests,
-        }
-        .score(self.slo))
+        Ok(crate::record(metered, &load.finish()?, warm_up)?.score(self.slo))
     }
 
     fn show(

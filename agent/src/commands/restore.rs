@@ -38,6 +38,12 @@ pub fn run(state_dir: &Path, config: &Path) -> Result<Restoration> {
         .flat_map(|service| tree.open(&service.target.cgroup));
     results.extend(cgroups.filter_map(|cgroup| recover(&cgroup, &journal).ok().flatten().map(Ok)));
     let mut restoration = Restoration::default();
+    if results.is_empty() && !state_dir.exists() {
+        restoration.errors.push(format!(
+            "{} does not exist, so no agent has run with it; check state_dir",
+            state_dir.display()
+        ));
+    }
     for result in results {
         match result {
             Ok(restored) => restoration.restored.push(restored),

@@ -11,6 +11,8 @@ use trimtab_control::{Cores, Slo, parse_duration};
 use trimtab_sim::contest::{self, ABLATIONS, Arm};
 use trimtab_sim::{Clients, Scenario, Score, Trace};
 
+/// No policy holds a target that it misses this often, even if no limit does no better.
+const MOSTLY: f64 = 0.25;
 const MAX_FILE_BYTES: u64 = 64 << 20;
 const MAX_REQUESTS: f64 = 20e6;
 const MAX_SECONDS: f64 = 7.0 * 86_400.0;
@@ -50,7 +52,7 @@ pub struct Options {
     no_burst: bool,
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// Draw latency and limit over time, for the first six policies.
+    /// Draw latency and limit over time, for the first six policies that set a limit.
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
 }
@@ -60,6 +62,8 @@ pub struct Simulation {
     simulated: bool,
     slo: String,
     seconds: f64,
+    /// The share of windows over the target even with no limit.
+    unavoidable_violations: f64,
     results: Vec<Row>,
 }
 
@@ -97,12 +101,13 @@ pub fn run(Command::Service(options): &Command) -> Result<Simulation> {
     let row = |(arm, score): (Arm, Score)| Row {
         policy: arm.name,
         setting: arm.setting,
-        holds_target: score.holds(&unlimited, slo),
+        holds_target: score.holds(&unlimited, slo) && score.violations < MOSTLY,
         score,
     };
     let seconds = (scenario.span() - scenario.warm_up).as_secs_f64();
     Ok(Simulation {
         simulated: true,
+        unavoidable_violations: unlimited.violations,
         slo: slo.to_string(),
         seconds,
         results: arms.into_iter().map(row).collect(),
@@ -177,9 +182,10 @@ impl Results for Simulation {
         ];
         let used = self.results.first().map(|row| row.score.used).unwrap_or_default();
         format!(
-            "Simulated: {:.0} s, {}, using {used}.\n\n{}",
+            "Simulated: {:.0} s, {}, using {used}. With no limit, {} of 5 s windows miss the target.\n\n{}\nBilled is in cores: the limit over time, plus one quota for each write.",
             self.seconds,
             self.slo,
+            percent(self.unavoidable_violations),
             render(header, self.results.iter().map(row))
         )
     }

@@ -3,7 +3,7 @@
 use crate::cli::Results;
 use crate::daemon::Status;
 use crate::daemon::socket::{Request, ask};
-use crate::table::{optional, percent, render};
+use crate::table::{optional, percent, printable, render};
 use anyhow::{Context, Result};
 use std::path::Path;
 use trimtab_control::{Mode, Report};
@@ -17,15 +17,20 @@ pub fn run(state_dir: &Path) -> Result<Status> {
 
 impl Results for Status {
     fn text(&self) -> String {
-        let header = ["SERVICE", "STATE", "REQ/S", "PROTOCOL", "TIMED", "USED", "LIMIT", "REASON"];
+        let header =
+            ["SERVICE", "MODE", "STATE", "REQ/S", "PROTOCOL", "TIMED", "USED", "LIMIT", "REASON"];
         let failures = self.probes.iter().filter_map(|probe| {
             Some(format!("The {} probe failed: {}\n", probe.name, probe.reason.as_ref()?))
         });
-        render(header, self.services.iter().map(row)) + &failures.collect::<String>()
+        let reload = self
+            .refused_reload
+            .iter()
+            .map(|why| format!("The last reload was refused: {}\n", printable(why)));
+        render(header, self.services.iter().map(row)) + &failures.chain(reload).collect::<String>()
     }
 }
 
-fn row(report: &Report) -> [String; 8] {
+fn row(report: &Report) -> [String; 9] {
     let (cpu, traffic) = (&report.cpu, &report.traffic);
     let mut limit = cpu.limit_cores.map_or("none".into(), |cores| format!("{:.3}", cores.0));
     if let Some(proposed) = cpu
@@ -40,6 +45,7 @@ fn row(report: &Report) -> [String; 8] {
         .map(|name| if traffic.batches { format!("{name} (by turn)") } else { name.clone() });
     [
         report.name.clone(),
+        report.mode.name().into(),
         report.state.to_string(),
         format!("{:.0}", traffic.requests_per_second),
         optional(protocol),

@@ -34,6 +34,10 @@ impl Config {
     pub fn parse(path: &Path, text: &str) -> Result<Self, Mistake> {
         let document = Document::parse(path, text)?;
         refuse_unsupported(document.root(), &["metrics", "cluster"])?;
+        if let Some(stray) = ["name", "cgroup"].into_iter().find_map(|key| document.root().get(key))
+        {
+            return Err(stray.mistake("put a line with [[service]] above it"));
+        }
         let root = document.root().only(&["state_dir", "service", "best_effort"])?;
         let mut services = root
             .read("service", |list| list.list(MAX_SERVICES, Service::parse))?
@@ -87,10 +91,7 @@ fn read(path: &Path) -> anyhow::Result<String> {
     let read = std::fs::File::open(path)
         .and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text));
     read.with_context(|| {
-        format!(
-            "cannot read the config {} (--config names another; it must be UTF-8)",
-            path.display()
-        )
+        format!("cannot read the config {} (--config names another)", path.display())
     })?;
     ensure!(text.len() as u64 <= MAX_BYTES, "{} is over the limit of 1 MiB", path.display());
     Ok(text)

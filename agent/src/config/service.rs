@@ -12,9 +12,19 @@ use trimtab_linux::probes::Traffic;
 
 const MAX_PORTS: usize = 16;
 const MAX_NAME_BYTES: usize = 128;
-const MODES: [(Mode, &str); 3] =
-    [(Mode::Observe, "observe"), (Mode::GrowOnly, "grow-only"), (Mode::Enforce, "enforce")];
-const MOUNTS: [&str; 2] = ["/sys/fs/cgroup/unified/", "/sys/fs/cgroup/"];
+const MODES: [(Mode, &str); 3] = [
+    (Mode::Observe, Mode::Observe.name()),
+    (Mode::GrowOnly, Mode::GrowOnly.name()),
+    (Mode::Enforce, Mode::Enforce.name()),
+];
+/// What may be pasted in front of a cgroup's path.
+const MOUNTS: [&str; 5] = [
+    "0::/",
+    "/sys/fs/cgroup/cpu/",
+    "/sys/fs/cgroup/cpu,cpuacct/",
+    "/sys/fs/cgroup/unified/",
+    "/sys/fs/cgroup/",
+];
 
 type Maker = fn() -> Box<dyn Policy>;
 const POLICIES: [(Maker, &str); 2] =
@@ -127,6 +137,9 @@ impl Service {
 
 /// Keys of the design that this version does not act on. Ignoring them would be worse.
 fn refuse_unsupported(table: Value, keys: &[&'static str]) -> Result<()> {
+    if let Some(state_dir) = table.get("state_dir") {
+        return Err(state_dir.mistake("move it to the top of the file, above any [[service]]"));
+    }
     if let Some(unit) = table.get("unit") {
         let path = format!("/system.slice/{}", unit.text()?);
         return Err(
@@ -150,7 +163,7 @@ fn parse_cgroup(value: Value) -> Result<String> {
     let text = value.text()?;
     let parts: Vec<_> = text.split('/').filter(|part| !part.is_empty()).collect();
     if let Some(inner) = MOUNTS.iter().find_map(|mount| text.strip_prefix(mount)) {
-        Err(value.mistake(format!("leave out the mount point; write \"/{inner}\"")))
+        Err(value.mistake(format!("give the path alone; write \"/{inner}\"")))
     } else if !text.starts_with('/') {
         Err(value.mistake(format!("the path starts at the top of the v2 tree; write \"/{text}\"")))
     } else if Path::new(text).components().any(|part| part == Component::ParentDir)

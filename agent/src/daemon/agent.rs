@@ -12,9 +12,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tracing::{debug, error, info, warn};
 use trimtab_abi::Alarm;
-use trimtab_control::{
-    Action, Cores, Input, Mode, Node, Observation, Outcome, Report, ServiceId, State,
-};
+use trimtab_control::{Action, Input, Mode, Node, Observation, Outcome, Report, ServiceId, State};
 use trimtab_linux::cgroup::{Comings, Tree};
 use trimtab_linux::probes::Probes;
 use trimtab_linux::{Error, Journal, Restored, restore_all};
@@ -30,6 +28,8 @@ pub struct Status {
     pub services: Vec<Report>,
     pub probes: Vec<ProbeReport>,
     pub cluster: Cluster,
+    /// Why the last reload was refused, if it was.
+    pub refused_reload: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -73,7 +73,6 @@ impl Agent {
             (config.services.len() + config.services.len().max(SPARE_SLOTS)).min(MAX_SERVICES);
         // One more for the self-test.
         let probes = Probes::load(capacity as u32 + 1)?;
-        let cpus = nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_ONLN)?.unwrap_or(1);
         let mut agent = Self {
             tracked: BTreeMap::new(),
             host: Host {
@@ -84,7 +83,7 @@ impl Agent {
                 self_test: None,
                 instances: 0,
             },
-            node: Node::new(Cores(cpus as f64)),
+            node: Node::new(super::cpus()),
             start: Instant::now(),
             program: program.into(),
             capacity,
@@ -225,8 +224,12 @@ impl Agent {
         let name = &tracked.service.spec.name;
         if let Some(found) = &mut tracked.found {
             for command in &output.commands {
+                let first = found.is_untouched();
                 match (tracked.outcome.insert(found.apply(command)), command.action) {
                     (Outcome::Failed(why), _) => error!("{name:?}: {why}"),
+                    (Outcome::Done, Action::Set(setting)) if first => {
+                        info!("{name:?}: began to steer, at {setting}, since {}", command.motive)
+                    }
                     (Outcome::Done, Action::Set(setting)) => {
                         debug!("{name:?}: {setting}, since {}", command.motive)
                     }
@@ -260,6 +263,7 @@ impl Agent {
             services: self.tracked.keys().filter_map(|id| self.node.report(*id)).collect(),
             probes: vec![sockets, report("scheduler", self.host.probes.scheduler_failure.clone())],
             cluster: Cluster { members: 1 },
+            refused_reload: None,
         }
     }
 }

@@ -89,6 +89,11 @@ impl Found {
         self.watched.slot
     }
 
+    /// Whether nothing of ours is in it.
+    pub fn is_untouched(&self) -> bool {
+        self.claim.as_ref().is_none_or(Claim::is_untouched)
+    }
+
     pub fn survey_soon(&mut self) {
         self.survey_at = Duration::ZERO;
     }
@@ -189,8 +194,8 @@ impl Found {
         let writes = service.spec.mode != Mode::Observe;
         if writes {
             host.tree.check_steerable(&self.cgroup)?;
-        } else if self.claim.is_some() {
-            self.start_afresh(host);
+        } else if self.is_untouched() {
+            self.claim = None;
         }
         let files = host.tree.cpu_files(&self.cgroup, service.target.weight_levels)?;
         if self.files.replace(files.clone()).is_some_and(|before| before != files) {

@@ -11,6 +11,7 @@ pub use agent::{Agent, ProbeReport, Status};
 use crate::config::Config;
 use anyhow::{Context, Result, bail};
 use guardian::Guardian;
+use nix::unistd::{SysconfVar, sysconf};
 use socket::Request;
 use std::fs::{DirBuilder, File};
 use std::io;
@@ -21,6 +22,7 @@ use tokio::net::unix::pipe::Receiver;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{MissedTickBehavior, interval, sleep_until};
 use tracing::{error, info};
+use trimtab_control::Cores;
 use trimtab_linux::cgroup::Tree;
 
 pub fn run(path: &Path) -> Result<()> {
@@ -47,7 +49,8 @@ async fn serve(path: &Path, config: Config) -> Result<()> {
     let (alarms, comings) = (alarms?, comings?);
     let mut heartbeat = interval(guardian::HEARTBEAT);
     heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    info!("watching {} services", config.services.len());
+    info!("started; services: {}", config.services.len());
+    let mut refused_reload = None;
     loop {
         tokio::select! {
             _ = stop.recv() => break,
@@ -56,15 +59,18 @@ async fn serve(path: &Path, config: Config) -> Result<()> {
             () = sleep_until(agent.next_due().into()) => agent.tick(),
             woken = alarms.wait() => woken.map(|()| agent.tick())?,
             woken = comings.wait() => woken.map(|()| agent.tick())?,
-            _ = reload.recv() => match load_again(path, &config, &mut agent) {
-                Ok(()) => info!("reloaded {}", path.display()),
-                Err(mistake) => error!("{mistake:#}; the last good config stays in force"),
-            },
+            _ = reload.recv() => {
+                refused_reload = load_again(path, &config, &mut agent).err().map(|mistake| format!("{mistake:#}"));
+                match &refused_reload {
+                    None => info!("reloaded {}", path.display()),
+                    Some(mistake) => error!("{mistake}; the last good config stays in force"),
+                }
+            }
             Some((request, reply)) = server.requests.recv() => {
                 if request == Request::Restore {
                     agent.pause();
                 }
-                reply.send(agent.status()).ok();
+                reply.send(Status { refused_reload: refused_reload.clone(), ..agent.status() }).ok();
             }
         }
     }
@@ -86,6 +92,11 @@ impl Wakeup {
         self.0.try_io(|| Err::<(), _>(io::ErrorKind::WouldBlock.into())).ok();
         Ok(())
     }
+}
+
+/// Those that are online, whatever this process itself is confined to.
+pub fn cpus() -> Cores {
+    Cores(sysconf(SysconfVar::_NPROCESSORS_ONLN).ok().flatten().unwrap_or(1) as f64)
 }
 
 fn load_again(path: &Path, first: &Config, agent: &mut Agent) -> Result<()> {

@@ -3,7 +3,7 @@
 use crate::estimate::Verdict;
 use crate::node::ServiceId;
 use crate::policy::{Decision, Proposal};
-use crate::reason::{Motive, Reason};
+use crate::reason::{Doubt, Motive, Reason};
 use crate::sample::Reading;
 use crate::service::Spec;
 use crate::setting::{Bandwidth, CpuSetting, Weight};
@@ -18,6 +18,8 @@ pub const MAX_BOOST: f64 = 64.0;
 /// After this many failed writes in a row, the agent lets go.
 const MAX_FAILURES: u32 = 3;
 const RETRY: Duration = Duration::from_secs(1);
+/// Fast failures look like a fall in load for this long. Cuts made meanwhile are taken back.
+const SECOND_THOUGHTS: Duration = Duration::from_secs(2);
 /// A raise that has stood this long on a healthy service is no longer on trial.
 const PROVEN: Duration = Duration::from_secs(5);
 
@@ -28,6 +30,16 @@ pub enum Mode {
     Observe,
     GrowOnly,
     Enforce,
+}
+
+impl Mode {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Observe => "observe",
+            Self::GrowOnly => "grow-only",
+            Self::Enforce => "enforce",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,6 +82,8 @@ pub struct Guard {
     /// The limit under which the service was last seen healthy. Nothing else justifies a cut.
     proven: Limit,
     changed_at: Duration,
+    /// The limit before the latest run of cuts, and when that began.
+    before_cuts: Option<(Limit, Duration)>,
 }
 
 impl Guard {
@@ -85,6 +99,7 @@ impl Guard {
             retry_at: Duration::ZERO,
             proven: original.bandwidth.limit(),
             changed_at: Duration::ZERO,
+            before_cuts: None,
         }
     }
 
@@ -168,6 +183,14 @@ impl Guard {
             self.proven = limit;
         }
         let mut floor = Limit::At(spec.min.unwrap_or(FLOOR));
+        self.before_cuts.take_if(|(_, at)| now > *at + SECOND_THOUGHTS);
+        let failing = matches!(
+            verdict,
+            Verdict::Unknown(Doubt::Errors { .. } | Doubt::Aborts { .. } | Doubt::Cheaper { .. })
+        );
+        if let Some((before, _)) = self.before_cuts.take_if(|_| failing && !spec.bounds_only) {
+            (self.proven, floor) = (before, floor.max(before));
+        }
         if spec.mode == Mode::GrowOnly || !spec.limit {
             floor = floor.max(self.original.bandwidth.limit());
         }
@@ -209,6 +232,9 @@ impl Guard {
             _ if setting == self.setting => return None,
             Some(proposal) if setting.bandwidth != self.setting.bandwidth => {
                 self.changed_at = now;
+                if setting.bandwidth.limit() < self.setting.bandwidth.limit() {
+                    self.before_cuts.get_or_insert((self.setting.bandwidth.limit(), now));
+                }
                 proposal.motive
             }
             _ if bounds.best_effort => Motive::BestEffort,

@@ -48,8 +48,8 @@ impl Claim {
         Ok(Self { cgroup, files, journal, _locks: locks, record: None })
     }
 
-    pub fn files(&self) -> &CpuFiles {
-        &self.files
+    pub fn is_untouched(&self) -> bool {
+        self.record.is_none()
     }
 
     /// Carries out a command that was decided on the setting `seen`.

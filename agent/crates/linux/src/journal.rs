@@ -84,6 +84,12 @@ impl Journal {
             .or_else(|error| if error.is_gone() { Ok(()) } else { Err(error) })
     }
 
+    /// What a cgroup held before an agent began to steer it, if one does and this process may know.
+    pub fn original(cgroup: &Cgroup) -> Option<CpuSetting> {
+        let mark = xattr::get(&cgroup.folder, MARK).ok()??;
+        serde_json::from_slice::<Entry>(&mark).ok().map(|entry| entry.original)
+    }
+
     /// The ids of the cgroups that have a file.
     pub(crate) fn ids(&self) -> Result<Vec<u64>> {
         let id =

@@ -8,6 +8,10 @@ use std::time::Duration;
 pub enum TraceError {
     #[error("line {line}: {text:?} is not a time in seconds and a rate, as in 60,12.5")]
     Row { line: u64, text: String },
+    #[error(
+        "line {line}: the point in {text} may mark decimals or thousands; write a decimal comma, or no point"
+    )]
+    Ambiguous { line: u64, text: String },
     #[error("line {0}: its time is not after that of the row before")]
     Order(u64),
     #[error("it needs at least two rows of seconds and requests a second, as in 60,12.5")]
@@ -31,24 +35,27 @@ impl Trace {
             [b'\t', b';'].into_iter().find(|each| last.as_bytes().contains(each)).unwrap_or(b',');
         let mut reader = csv::ReaderBuilder::new();
         reader.has_headers(false).flexible(true).trim(csv::Trim::All).delimiter(delimiter);
-        let mut rows: Vec<(f64, f64)> = Vec::new();
+        let (mut rows, mut columns): (Vec<(f64, f64)>, Option<[usize; 2]>) = (Vec::new(), None);
         for record in reader.from_reader(text.as_bytes()).records() {
             let record = record.map_err(|error| TraceError::Unreadable(error.to_string()))?;
-            let fields: Vec<_> = record.iter().filter(|field| !field.is_empty()).collect();
             let line = record.position().map_or(0, csv::Position::line);
-            // Where semicolons part the fields, a comma is a decimal point.
-            let number = |field: &&str| {
-                let field =
-                    if delimiter == b';' { field.replace(',', ".") } else { field.to_string() };
-                field.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0)
+            let mut fields: Vec<_> = match columns {
+                Some([time, rate]) => {
+                    record.get(time).into_iter().chain(record.get(rate)).collect()
+                }
+                None => record.iter().collect(),
             };
-            match *fields.iter().map(number).collect::<Vec<_>>() {
+            fields.retain(|field| !field.is_empty());
+            let numbers = fields.iter().map(|field| number(field, delimiter, line));
+            match *numbers.collect::<Result<Vec<_>, _>>()? {
                 [Some(at), _] if rows.last().is_some_and(|(before, _)| at <= *before) => {
                     return Err(TraceError::Order(line));
                 }
                 [Some(at), Some(rate)] => rows.push((at, rate)),
                 [] => {}
-                [None] | [None, None, ..] if rows.is_empty() => {}
+                [None] | [None, None, ..] if rows.is_empty() => {
+                    columns = named_columns(&record).or(columns)
+                }
                 _ => {
                     return Err(TraceError::Row {
                         line,
@@ -137,4 +144,26 @@ impl Trace {
         }
         arrivals
     }
+}
+
+/// Where semicolons part the fields, a comma is a decimal point, and a point may group thousands.
+fn number(field: &str, delimiter: u8, line: u64) -> Result<Option<f64>, TraceError> {
+    let may_group = field.split_once('.').is_some_and(|(whole, rest)| {
+        (1..=3).contains(&whole.len()) && whole != "0" && rest.len() == 3
+    });
+    let text = if delimiter == b';' { field.replace(',', ".") } else { field.into() };
+    let number = text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
+    if delimiter == b';' && may_group && number.is_some() {
+        return Err(TraceError::Ambiguous { line, text });
+    }
+    Ok(number)
+}
+
+/// The places of the time and of the rate, if this row names them.
+fn named_columns(header: &csv::StringRecord) -> Option<[usize; 2]> {
+    let names =
+        |name: &str, words: &[&str]| words.iter().any(|word| name.to_lowercase().contains(word));
+    let is_rate = |name: &str| names(name, &["rate", "req", "rps", "qps"]);
+    let time = header.iter().position(|name| !is_rate(name) && names(name, &["sec", "time"]))?;
+    Some([time, header.iter().position(is_rate)?])
 }

@@ -8,6 +8,7 @@ fn a_trace_reads_the_same_however_it_was_saved() {
     let expected = Ok(Trace(vec![(60.0, 1.5), (60.0, 4.0)]));
     for text in [
         "seconds,rate\n0,1.5\n60,4\n",
+        "Requests/s,note,Time\n1.5,x,0\n4,,60\n",
         "\u{feff}0,1.5\r\n60,4\r\n,\r\n",
         "Load, March\n\nt;r\n0;1,5\n60;4",
         "\"0\"\t\"1.5\"\n60\t 4",
@@ -23,6 +24,7 @@ fn a_bad_row_is_named() {
         Err(TraceError::Row { line: 2, text: "60,many".into() })
     );
     assert_eq!(Trace::parse("0,1\n60,1\n30,1"), Err(TraceError::Order(3)));
+    assert!(matches!(Trace::parse("0;1,5\n60;1.080"), Err(TraceError::Ambiguous { line: 2, .. })));
     assert_eq!(Trace::parse("t,r\n0,1"), Err(TraceError::Short));
 }
 

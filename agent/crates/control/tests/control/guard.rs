@@ -183,3 +183,11 @@ fn an_outside_write_ends_all_writing_until_a_reload() {
         Some(Cores(3.0))
     );
 }
+
+#[test]
+fn a_cut_made_just_before_failures_show_is_taken_back() {
+    let mut bench = Bench::new(Mode::Enforce, None, vec![0.5]);
+    while bench.second(None, true).is_empty() {}
+    bench.second(Some(Count::Errors), true);
+    assert_eq!(bench.reading.setting.bandwidth, one_core().bandwidth);
+}

@@ -2,7 +2,7 @@
 
 use crate::workloads::{Kind, Running};
 use crate::{Options, heading, live, row, spread, together};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use std::time::{Duration, Instant};
 use trimtab::table::percent;
 use trimtab_control::policy::Parts;
@@ -44,10 +44,8 @@ pub fn step_in_load(options: &Options) -> Result<()> {
     })?;
     for (at, record) in runs {
         let demand = 400.0 * record.used.as_secs_f64() / record.requests.len() as f64;
-        let (from, ..) = record
-            .limits()
-            .find(|(_, to, cores)| *to > at && *cores >= demand)
-            .context("the limit never covered the step")?;
+        let covering = record.limits().find(|(_, to, cores)| *to > at && *cores >= demand);
+        let from = covering.map_or(record.span, |(from, ..)| from);
         let after = || record.requests.iter().filter(|(due, _)| *due >= at);
         let last_slow = after()
             .filter(|(_, latency)| *latency > slo.target)

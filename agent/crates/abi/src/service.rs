@@ -139,7 +139,7 @@ pub struct Tripwire {
 #[repr(C)]
 pub struct Bank {
     repaid_at_ns: u64,
-    full_at_ns: u64,
+    half_full_at_ns: u64,
     arrivals: u64,
     /// The last alarm for a surge, and the last for a throttle.
     alarmed_at_ns: [u64; 2],
@@ -151,7 +151,7 @@ pub struct Alarm {
     pub slot: u32,
     /// Non-zero if the kernel has just throttled the service, and zero if it is about to.
     pub throttled: u32,
-    /// The arrivals since the bank was last full, and the time since then.
+    /// The arrivals since the bank was last half full, and the time since then.
     pub arrivals: u64,
     pub span_ns: u64,
 }
@@ -163,10 +163,11 @@ impl Bank {
 
     #[inline(always)]
     pub fn arrive(&mut self, tripwire: &Tripwire, slot: u32, now_ns: u64) -> Option<Alarm> {
-        if self.repaid_at_ns < now_ns {
-            (self.repaid_at_ns, self.full_at_ns, self.arrivals) = (now_ns, now_ns, 0);
+        // The bank wanders while the load is steady, so a surge is timed over its last stretch only.
+        if self.repaid_at_ns < now_ns + tripwire.depth_ns / 2 {
+            (self.half_full_at_ns, self.arrivals) = (now_ns, 0);
         }
-        self.repaid_at_ns += tripwire.interval_ns;
+        self.repaid_at_ns = self.repaid_at_ns.max(now_ns) + tripwire.interval_ns;
         self.arrivals += 1;
         if self.repaid_at_ns > now_ns + tripwire.depth_ns {
             self.alarm(slot, false, now_ns)
@@ -182,7 +183,7 @@ impl Bank {
             return None;
         }
         (self.alarmed_at_ns[kind], self.repaid_at_ns) = (now_ns, 0);
-        let span_ns = now_ns.wrapping_sub(self.full_at_ns);
+        let span_ns = now_ns.wrapping_sub(self.half_full_at_ns);
         Some(Alarm { slot, throttled: throttled.into(), arrivals: self.arrivals, span_ns })
     }
 }

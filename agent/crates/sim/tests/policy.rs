@@ -126,3 +126,16 @@ fn a_limit_near_a_whole_core_does_not_flap_across_it() {
         run(&scenario, "p99 < 100ms").limits().map(|(.., cores)| cores.ceil()).collect();
     assert!(threads.array_windows().filter(|[a, b]| a != b).count() <= 6, "{threads:?}");
 }
+
+#[test]
+fn a_five_fold_step_is_nearly_always_covered_within_a_quarter_second() {
+    let covered = |seed: &u64| {
+        let record =
+            run(&Scenario { seed: *seed, ..open(&[(5.0, 80.0), (2.0, 400.0)], MS) }, "p99 < 25ms");
+        assert!(record.requests.iter().all(|(_, latency)| *latency < 25 * MS));
+        record.limits().any(|(from, _, cores)| cores >= 0.4 && from < 5250 * MS)
+    };
+    let count = (0..100).filter(covered).count();
+    println!("{count} of 100");
+    assert!(count >= 85, "{count}");
+}

@@ -22,10 +22,11 @@ const MIN_RAISE: f64 = 1.1;
 const MAX_RAISE: f64 = 16.0;
 /// The raise when the service ran out and nothing says by how much.
 const BLIND_RAISE: f64 = 1.5;
-/// How much of a surge's excess is granted. An alarm picks out lucky runs of arrivals, so a small
-/// surge is discounted. From `SURE_SURGE` times the limit, it is real, and may be underestimated.
-const SURGE_SHARE: (f64, f64) = (0.55, 1.1);
-const SURE_SURGE: f64 = 4.0;
+/// An alarm picks out lucky runs of arrivals, so only this share of a small surge's excess is granted.
+const SURGE_SHARE: f64 = 0.3;
+/// From this multiple of the limit a surge is real, and is granted with this many standard errors.
+const SURE_SURGE: f64 = 3.4;
+const SURGE_ERRORS: f64 = 1.5;
 /// The shares of a quota that the tripwire allows on top of the burst, and at the least.
 const TRIPWIRE: (f64, f64) = (0.2, 0.6);
 const MAX_UNCONFIRMED: u32 = 2;
@@ -188,9 +189,14 @@ impl Follow {
             let demand = if seen > limit { seen } else { BLIND_RAISE * limit };
             Some((demand, if modelled > limit { by_rate } else { Motive::Throttled }))
         } else if view.alarm.is_some_and(|alarm| alarm.throttled == 0) {
-            let share =
-                (SURGE_SHARE.1 * modelled / limit / SURE_SURGE).clamp(SURGE_SHARE.0, SURGE_SHARE.1);
-            Some(((limit + (modelled - limit) * share).max(draining), by_rate))
+            let error = surge.map_or(0.0, |alarm| (alarm.arrivals as f64).sqrt().recip());
+            let granted = if modelled > SURE_SURGE * limit {
+                modelled * (1.0 + SURGE_ERRORS * error)
+            } else {
+                limit
+                    + (modelled - limit) * (modelled / limit / SURE_SURGE).powi(2).max(SURGE_SHARE)
+            };
+            Some((granted.max(draining), by_rate))
         } else {
             // The bank hides a slight shortage for a while, but the limit alone must carry the load.
             let (seconds, total) = self.spans().find(|(seconds, _)| *seconds >= SHORTFALL)?;

@@ -24,6 +24,8 @@ const MIN_LUMPS: f64 = 2.0;
 const SLICE_SECONDS: f64 = 0.005;
 /// In seconds. The longest bounds a stall, should the agent fall silent.
 const PERIODS: [f64; 6] = [0.025, 0.05, 0.1, 0.17, 0.3, 0.5];
+/// The original quota has to last one of our periods at this multiple of the load.
+const SURGE: f64 = 3.0;
 /// What a shallow bucket costs in all, as a multiple of `grain / B`.
 const SHALLOWNESS: f64 = 2.0;
 /// The later writes that a large quota is charged for.
@@ -136,7 +138,9 @@ impl Headroom<'_> {
         let restorable = match original.quota {
             Quota::Micros(us) => {
                 shape.period
-                    <= (us as f64 / 1e6 / cores).max(original.period().as_secs_f64()).max(0.1)
+                    <= (us as f64 / 1e6 / (SURGE * cores))
+                        .max(original.period().as_secs_f64())
+                        .max(0.1)
             }
             Quota::Unlimited => true,
         };

@@ -23,7 +23,7 @@ const STEP_REQUESTS: f64 = 20.0;
 const TRIAL: f64 = 0.85;
 const TRIAL_SLACK: f64 = 0.7;
 /// The mean that is aimed for, as a share of the target.
-const AIM: f64 = 0.975;
+const AIM: f64 = 0.955;
 /// Up to this share of the target is set aside for the client's own time.
 const MAX_UNSEEN: f64 = 0.15;
 /// A mean this far over the aim is answered at once.

@@ -62,7 +62,10 @@ impl Options {
 fn main() -> Result<()> {
     let Bench::Control(options) = Bench::parse() else { return probes::run() };
     std::fs::create_dir_all(&options.out)?;
-    for part in if options.parts.is_empty() { Part::value_variants() } else { &options.parts } {
+    let usual = Part::value_variants().iter().filter(|part| options.full || **part != Part::Range);
+    let parts =
+        if options.parts.is_empty() { usual.copied().collect() } else { options.parts.clone() };
+    for part in parts {
         match part {
             Part::Simulated => simulated::rivals(&options)?,
             Part::Ablations => simulated::ablations(&options)?,

@@ -78,7 +78,6 @@ impl CpuFiles {
         Ok(CpuSetting { bandwidth: self.bandwidth()?, weight })
     }
 
-    /// cgroups-rs reads a missing or malformed file as zero, which would pass for an original.
     fn bandwidth(&self) -> Result<Bandwidth> {
         let path = self.folder.join(self.by_version("cpu.max", "cpu.cfs_quota_us"));
         let mut text = read(&path)?;

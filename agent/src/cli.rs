@@ -87,6 +87,9 @@ enum Command {
     /// Try policies in a simulator. Needs no root.
     #[command(subcommand)]
     Sim(sim::Command),
+    /// Commands for a Kubernetes cluster as a whole.
+    #[command(subcommand)]
+    Kubernetes(crate::kubernetes::Command),
     /// Print the config's JSON Schema, for editors and CI.
     Schema,
     /// Print completions for a shell.
@@ -124,6 +127,7 @@ impl Cli {
     /// With other planners than the daemon offers, as a benchmark's rivals are.
     pub fn run_with(&self, planners: Planners) -> Result<ExitCode> {
         crate::logging::start(self.verbose)?;
+        crate::kubernetes::enter_host()?;
         let context = &self.context;
         match &self.command {
             Command::Demo => return context.show(&demo::run(!context.json)?),
@@ -137,6 +141,7 @@ impl Cli {
                 return context.show(&restore::run(&context.state_dir(given)?, &context.config)?);
             }
             Command::Sim(command) => return sim::run(command, context),
+            Command::Kubernetes(command) => return command.run(context),
             Command::Top(options) => return top::run(options, context),
             Command::Explain(options) => return explain::run(options, context),
             Command::Peers(given) => return context.show(&peers::run(&context.state_dir(given)?)?),

@@ -7,6 +7,7 @@ pub mod daemon;
 pub mod fleet;
 mod foresight;
 pub mod history;
+mod kubernetes;
 mod logging;
 mod metrics;
 pub mod plot;

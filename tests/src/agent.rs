@@ -24,12 +24,14 @@ pub fn service(scratch: &Scratch, slo: &str, more: &str) -> String {
 pub struct Agent {
     folder: TempDir,
     child: Option<Child>,
+    /// For the daemon.
+    pub environment: Vec<(&'static str, std::ffi::OsString)>,
 }
 
 impl Agent {
     /// Writes the config, and starts nothing.
     pub fn prepare(services: &str) -> Result<Self> {
-        let agent = Self { folder: tempfile::tempdir()?, child: None };
+        let agent = Self { folder: tempfile::tempdir()?, child: None, environment: Vec::new() };
         agent.configure(services)?;
         Ok(agent)
     }
@@ -64,6 +66,7 @@ impl Agent {
     pub fn command(&self, subcommand: &str) -> Result<Command> {
         let mut command = Command::new(built("trimtab")?);
         command.args([subcommand, "--config"]).arg(self.config()).stdin(Stdio::null());
+        command.envs(self.environment.clone());
         Ok(command)
     }
 

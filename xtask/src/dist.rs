@@ -1,5 +1,6 @@
-//! One static executable, packed as a tarball, a `.deb` and an `.rpm` in `target/dist`.
+//! One static executable, packed as a tarball, a `.deb`, an `.rpm` and an image in `target/dist`.
 
+pub mod image;
 mod tree;
 
 use crate::shell::{Run, cargo};
@@ -22,8 +23,8 @@ pub struct Options {
     arm64: bool,
 }
 
-struct Build {
-    program: PathBuf,
+pub struct Build {
+    pub program: PathBuf,
     /// The processor's name to Rust and to rpm.
     machine: &'static str,
 }
@@ -40,6 +41,7 @@ pub fn run(options: &Options) -> Result<()> {
         deb(build, &lay_out("usr", "vendor-completions")?)?;
         rpm(build, &lay_out("usr", "site-functions")?)?;
     }
+    image::agent(&builds[0].program)?;
     let sums = "sha256sum trimtab?[0-9]* | tee SHA256SUMS";
     Command::new("sh").args(["-c", sums]).current_dir(OUTPUT).run()
 }
@@ -55,7 +57,7 @@ fn link_statically(cargo: &mut Command) -> Result<()> {
     cargo.args(["--", "-Ctarget-feature=+crt-static", "-Cstrip=symbols"]).run()
 }
 
-fn native() -> Result<Build> {
+pub fn native() -> Result<Build> {
     link_statically(cargo().arg("rustc"))?;
     Ok(Build { program: "target/release/trimtab".into(), machine: std::env::consts::ARCH })
 }

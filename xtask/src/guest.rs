@@ -4,6 +4,7 @@
 //! The first serial port is the console, and the second is the tests' output.
 
 mod images;
+mod kubernetes;
 mod qemu;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -25,7 +26,8 @@ pub struct Options {
     /// Run the benchmarks' executable in place of the tests'.
     #[arg(long)]
     pub bench: bool,
-    /// Passed to the test binary, such as a filter or --nocapture.
+    /// Passed to the test binary, such as a filter or --nocapture. The word `kubernetes` runs
+    /// the tests that need a control plane instead, and any words after it are filters.
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     pub arguments: Vec<String>,
 }
@@ -60,28 +62,33 @@ impl Kernel {
 }
 
 pub fn run(options: &Options) -> Result<()> {
+    if let Some((_, filters)) =
+        options.arguments.split_first().filter(|it| it.0 == kubernetes::WORD)
+    {
+        return kubernetes::run(options, filters);
+    }
     let tests = crate::test::build_system_tests()?;
     crate::packages::install_qemu()?;
     for &kernel in &options.kernel {
-        run_on(kernel, &tests, options)
+        boot(kernel, stage_job(&tests, options)?.path(), None)
             .with_context(|| format!("in the guest with kernel {}", kernel.version()))?;
     }
     Ok(())
 }
 
-fn run_on(kernel: Kernel, tests: &Path, options: &Options) -> Result<()> {
-    let job = stage_job(tests, options)?;
+fn boot(kernel: Kernel, job: &Path, forward: Option<qemu::Forward>) -> Result<()> {
     let console = std::path::absolute(format!("target/guest-{}.log", kernel.version()))?;
     fs::create_dir_all("target")?;
     fs::write(&console, "")?;
     let guest = qemu::Guest {
         kernel: &images::kernel(kernel)?,
         root: &images::root()?,
-        job: job.path(),
+        job,
+        forward,
         console: &console,
     };
     eprintln!("Booting kernel {}, with its console in {}", kernel.version(), console.display());
-    let status = guest.run().and_then(|()| exit_status(job.path()));
+    let status = guest.run().and_then(|()| exit_status(job));
     let status = status.inspect_err(|_| show_tail(&console))?;
     ensure!(status == 0, "the tests ended with status {status}");
     Ok(())

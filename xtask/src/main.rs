@@ -19,7 +19,7 @@ enum Task {
     Test(test::Options),
     /// Run system tests in a QEMU guest with Debian's kernel and pure cgroup v2.
     Guest(guest::Options),
-    /// Build a static tarball, a .deb and an .rpm in target/dist.
+    /// Build a static tarball, a .deb, an .rpm and an OCI image in target/dist.
     Dist(dist::Options),
     /// Run a live benchmark: `cargo xtask bench --help`.
     #[command(disable_help_flag = true)]

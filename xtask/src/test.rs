@@ -107,13 +107,17 @@ fn prepare(long: bool) -> Result<()> {
 
 /// Builds the agent and the system tests, and returns the path of the tests' executable.
 pub fn build_system_tests() -> Result<PathBuf> {
+    build_tests("system")
+}
+
+pub fn build_tests(name: &str) -> Result<PathBuf> {
     let messages = cargo()
-        .args(["build", "--bins", "--test=system"])
+        .args(["build", "--bins", "--test", name])
         .args(SHARED)
         .arg("--message-format=json-render-diagnostics")
         .read()?;
     let mut artifacts = messages.lines().flat_map(serde_json::from_str::<serde_json::Value>);
-    let tests = artifacts.find(|artifact| artifact["target"]["name"] == "system");
+    let tests = artifacts.find(|artifact| artifact["target"]["name"] == name);
     let tests = tests.context("cargo built no system tests")?;
     Ok(tests["executable"].as_str().context("the system tests are not an executable")?.into())
 }

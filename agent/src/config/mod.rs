@@ -3,6 +3,7 @@
 mod cluster;
 mod document;
 mod drop_ins;
+mod kubernetes;
 mod replicas;
 mod resources;
 mod selector;
@@ -12,6 +13,7 @@ mod traffic;
 
 pub use cluster::Cluster;
 pub use document::{Mistake, Place, nearest};
+pub use kubernetes::{Annotation, Gossip, Kubernetes};
 pub use replicas::{Outlets, Scaling};
 pub use service::{Service, Target};
 pub use services::overlap;
@@ -26,7 +28,7 @@ pub const DEFAULT_PATH: &str = "/etc/trimtab/trimtab.toml";
 const DEFAULT_STATE_DIR: &str = "/var/lib/trimtab";
 pub const MAX_SERVICES: usize = 1000;
 /// The top-level keys that only the main file may have.
-const MAIN_KEYS: &[&str] = &["state_dir", "metrics", "cluster"];
+const MAIN_KEYS: &[&str] = &["state_dir", "metrics", "cluster", "kubernetes"];
 const MAX_BYTES: u64 = 1 << 20;
 /// The control socket's path must fit in the 108 bytes of a Unix address.
 const MAX_STATE_DIR_BYTES: usize = 90;
@@ -37,6 +39,8 @@ pub struct Config {
     /// Where metrics and health are served, if anywhere.
     pub metrics: Option<SocketAddr>,
     pub cluster: Option<Cluster>,
+    /// Present if this node's pods are followed.
+    pub kubernetes: Option<Kubernetes>,
     /// Best-effort work comes last.
     pub services: Vec<Service>,
     pub links: Vec<trimtab_linux::shaper::Link>,
@@ -69,6 +73,7 @@ impl Config {
         let (state_dir, metrics) = (parse_state_dir(root)?, root.read("metrics", parse_metrics)?);
         let cluster = root.read("cluster", cluster::parse_cluster)?;
         let mut config = Self { state_dir, metrics: metrics.flatten(), cluster, ..Self::default() };
+        config.kubernetes = root.read("kubernetes", kubernetes::parse_kubernetes)?;
         config.add(root).map(|()| config)
     }
 }

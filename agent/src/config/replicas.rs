@@ -110,7 +110,7 @@ fn slot(pattern: &Selector, port: u16) -> Selector {
     let name = pattern.text().replace('*', &port.to_string());
     match pattern {
         Selector::Unit(_) => Selector::Unit(name),
-        Selector::Container(_) => Selector::Container(name),
+        Selector::Container(_) | Selector::Pod(_) => Selector::Container(name),
         Selector::Cgroup(_) => Selector::Cgroup(name),
     }
 }

@@ -15,7 +15,7 @@ use trimtab_linux::probes::Traffic;
 
 const MAX_CALLS: usize = 32;
 const MAX_NAME_BYTES: usize = 128;
-const MODES: [(Mode, &str); 3] = [
+pub(super) const MODES: [(Mode, &str); 3] = [
     (Mode::Observe, Mode::Observe.name()),
     (Mode::GrowOnly, Mode::GrowOnly.name()),
     (Mode::Enforce, Mode::Enforce.name()),
@@ -94,8 +94,21 @@ impl Service {
         let name = table
             .get("name")
             .ok_or_else(|| table.mistake("it needs a name, as in name = \"web\""))?;
+        Self::parse_terms(table, parse_name(name)?, parse_selector)
+    }
+
+    /// A pod's annotation, whose pod gives the name and the selector.
+    pub(super) fn unnamed(table: Value) -> Result<Self> {
+        Self::parse_terms(table, "", |table| Ok((Selector::default(), table.place())))
+    }
+
+    fn parse_terms(
+        table: Value,
+        name: &str,
+        select: fn(Value) -> Result<(Selector, Place)>,
+    ) -> Result<Self> {
         let mode = table.read("mode", |mode| mode.choice(&MODES))?.unwrap_or_default();
-        let mut spec = Spec::new(parse_name(name)?, table.read("slo", Value::parse)?, mode);
+        let mut spec = Spec::new(name, table.read("slo", Value::parse)?, mode);
         let priority = |value: Value| {
             value.parse().map_err(|_| value.mistake("write a whole number; the higher wins"))
         };
@@ -104,7 +117,7 @@ impl Service {
         spec.bandwidth = table.read("bandwidth", parse_span)?;
         let callee = |name: Value| parse_name(name).map(String::from);
         spec.calls = table.read("calls", |list| list.list(MAX_CALLS, callee))?.unwrap_or_default();
-        let mut service = Self::new(table, spec)?;
+        let mut service = Self::new(select(table)?, spec);
         service.target.traffic = parse_traffic(table)?;
         if let Some(replicas) = table.get("replicas") {
             let (bounds, scaling) = parse_replicas(replicas, &service.target.selector)?;
@@ -133,20 +146,19 @@ impl Service {
         let mode =
             table.read("mode", |mode| mode.choice(&[MODES[0], MODES[2]]))?.unwrap_or(Mode::Enforce);
         let mut service = Self::new(
-            table,
+            parse_selector(table)?,
             Spec { best_effort: true, limit: false, ..Spec::new("", None, mode) },
-        )?;
+        );
         service.spec.name =
             table.read("name", parse_name)?.unwrap_or(service.target.selector.text()).into();
         Ok(Self { optional: true, ..service })
     }
 
-    fn new(table: Value, spec: Spec) -> Result<Self> {
-        let (selector, place) = parse_selector(table)?;
+    fn new((selector, place): (Selector, Place), spec: Spec) -> Self {
         let spec = Spec { selector: selector.clone(), ..spec };
         let target = Target { selector, policy_name: DEFAULT_POLICY.1.into(), ..Target::default() };
         let policy = Arc::new(DEFAULT_POLICY.0);
-        Ok(Self { spec, target, policy, optional: false, scaling: None, place })
+        Self { spec, target, policy, optional: false, scaling: None, place }
     }
 
     fn parse_cpu(&mut self, cpu: Value) -> Result<()> {

@@ -36,6 +36,7 @@ impl Config {
     pub(super) fn finish(mut self) -> Result<Self, Mistake> {
         let prices = self.prices.unwrap_or_default();
         self.services.iter_mut().for_each(|service| service.spec.prices = prices);
+        self.kubernetes.iter_mut().for_each(|caps| caps.prices = prices);
         self.services.sort_by_key(|service| service.spec.best_effort);
         for (index, service) in self.services.iter().enumerate() {
             self.services[..index].iter().try_for_each(|earlier| distinct(earlier, service))?;

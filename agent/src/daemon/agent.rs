@@ -1,6 +1,7 @@
 //! Joins the kernel to the pure control loop: follows the services, and steps each that is due.
 
 mod news;
+mod pods;
 mod replicas;
 
 use super::feed::{Event, Period};
@@ -64,7 +65,8 @@ impl Drop for Agent {
 impl Agent {
     pub fn start(config: &Config, program: &Path) -> Result<Self> {
         let (listed, services) = (config.services.len(), &config.services);
-        let capacity = match services.iter().any(Service::is_pattern) {
+        let capacity = match services.iter().any(Service::is_pattern) || config.kubernetes.is_some()
+        {
             true => MAX_SERVICES,
             false => (listed + listed.max(SPARE_SLOTS)).min(MAX_SERVICES),
         };
@@ -122,7 +124,8 @@ impl Agent {
         Config { services: added, ..config.clone() }.check_cgroups(&self.host.tree)?;
         let writers =
             || config.services.iter().filter(|service| service.spec.mode != Mode::Observe);
-        if writers().next().is_some() && self.host.self_test != Some(Ok(())) {
+        let pods_write = config.kubernetes.as_ref().is_some_and(|it| it.mode != Mode::Observe);
+        if (pods_write || writers().next().is_some()) && self.host.self_test != Some(Ok(())) {
             let result = self_test::run(&self.host.tree, &mut self.host.probes, &self.program);
             self.host.self_test = Some(result.map_err(|error| format!("{error:#}")));
         }
@@ -154,7 +157,7 @@ impl Agent {
             };
             if member.instance != tracked.member.instance {
                 tracked.close(&mut self.host);
-            } else if !reloaded {
+            } else if !reloaded && member.service.spec == tracked.member.service.spec {
                 return true;
             }
             self.node.renew(*id, member.service.spec.clone());

@@ -20,6 +20,7 @@ pub use pauses::Paused;
 pub use status::Status;
 
 use crate::config::Config;
+use crate::kubernetes::Pods;
 use anyhow::{Context, Result, bail};
 use guardian::Guardian;
 use manager::Manager;
@@ -74,8 +75,9 @@ async fn serve(path: &Path, config: Config, planners: Planners) -> Result<()> {
             _ = heartbeat.tick() => guardian.beat().map(|()| manager.beat())?,
             () = sleep_until(daemon.agent.next_due().into()) => daemon.agent.tick(),
             woken = wakeup.wait() => woken.map(|()| daemon.agent.tick())?,
+            pods = Pods::changed(&mut daemon.pods) => daemon.agent.set_pods(pods?),
             _ = period.tick() => daemon.end_period(),
-            _ = pulse.tick(), if daemon.fleet.has_services() => daemon.pulse(),
+            _ = pulse.tick(), if daemon.has_replicas() => daemon.pulse(),
             // A refusal is logged, and shown in the status.
             _ = reload.recv() => drop(daemon.reload()),
             Some((request, reply)) = server.requests.recv() => {

@@ -5,6 +5,7 @@ use trimtab_control::Selector;
 use trimtab_linux::cgroup::Tree;
 use trimtab_workloads::{Error, Instance, Matches};
 
+#[derive(Clone)]
 pub struct Member {
     /// A pattern's instance is named `NAME/INSTANCE`.
     pub service: Service,
@@ -25,6 +26,8 @@ impl Member {
 #[derive(Default)]
 pub struct Roster {
     pub services: Vec<Service>,
+    /// The containers of annotated pods.
+    pub pods: Vec<Member>,
     matches: Matches,
 }
 
@@ -109,6 +112,10 @@ impl Roster {
                 members.push(Member { service: service.clone(), instance: absence.map(Err) });
             }
         }
+        let is_free =
+            |pod: &&Member| pod.instance.iter().flatten().all(|it| holder(&members, it).is_none());
+        let pods: Vec<_> = self.pods.iter().filter(is_free).cloned().collect();
+        members.extend(pods);
         members.sort_by_key(|member| member.service.spec.best_effort);
         members
     }

@@ -7,6 +7,7 @@ use crate::config::Config;
 use crate::fleet::{Fleet, Setup};
 use crate::foresight::Foresight;
 use crate::history::Recorder;
+use crate::kubernetes::Pods;
 use crate::metrics::{Exporter, Health};
 use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
@@ -19,6 +20,7 @@ pub struct Daemon {
     pub fleet: Fleet,
     /// What the fleet was last given, before pauses.
     setup: Setup,
+    pub pods: Option<Pods>,
     recorder: Recorder,
     foresight: Foresight,
     exporter: Exporter,
@@ -33,13 +35,15 @@ pub struct Daemon {
 
 impl Daemon {
     pub fn start(path: &Path, config: Config, planners: Planners) -> Result<Self> {
-        let (fleet, setup) = Fleet::start(&config, planners)?;
+        let (fleet, setup) = Fleet::start(&config, planners.clone())?;
+        let pods = |caps| Pods::start(caps, &config.state_dir, planners);
         let mut exporter = Exporter::default();
         exporter.listen(config.metrics)?;
         let mut daemon = Self {
             agent: Agent::start(&config, Path::new("/proc/self/exe"))?,
             fleet,
             setup,
+            pods: config.kubernetes.as_ref().map(pods).transpose()?,
             recorder: Recorder::start(&config.state_dir),
             foresight: Foresight::start(&config.state_dir),
             exporter,
@@ -65,6 +69,7 @@ impl Daemon {
     pub fn end_period(&mut self) {
         let mut periods = self.agent.take_periods();
         self.foresight.exchange(&periods, &mut self.agent);
+        self.pods.iter().for_each(|pods| pods.periods(&periods));
         self.exporter.periods(&periods, self.health());
         periods.extend(self.wholes(&periods));
         self.recorder.periods(periods);
@@ -83,12 +88,18 @@ impl Daemon {
         cluster.services.iter().filter_map(|service| whole(&service.name)).collect()
     }
 
+    pub fn has_replicas(&self) -> bool {
+        self.fleet.has_services() || self.pods.as_ref().is_some_and(Pods::gossips)
+    }
+
     pub fn pulse(&mut self) {
+        self.pods.iter().for_each(|pods| pods.pulses(self.agent.pod_pulses()));
         self.recorder.events(self.fleet.exchange(&mut self.agent, &mut self.foresight));
     }
 
     pub fn pass_on_events(&mut self) {
         let events = self.agent.take_events();
+        self.pods.iter().for_each(|pods| pods.events(&events));
         self.exporter.events(&events);
         self.recorder.events(events);
     }
@@ -130,11 +141,18 @@ impl Daemon {
             "{}: state_dir changes only with a restart",
             self.path.display()
         );
+        let gossip = |config: &Config| config.kubernetes.as_ref().map(|it| it.gossip.clone());
+        ensure!(
+            gossip(&config) == gossip(&self.config),
+            "{}: [kubernetes] comes, goes and changes its gossip only with a restart",
+            self.path.display()
+        );
         let setup = self.fleet.prepare(&config)?;
         self.exporter.listen(config.metrics)?;
         self.agent.reload(&config)?;
         self.agent.reserve(&Default::default());
         self.setup = setup;
+        self.pods.iter().zip(&config.kubernetes).for_each(|(pods, caps)| pods.reload(caps));
         (self.config, self.restored) = (config, Paused::default());
         self.apply_pauses();
         Ok(())

@@ -29,7 +29,7 @@ pub fn keys(cluster: &Cluster) -> Result<Keys> {
     read_keys(path).map_err(|error| place.mistake(format!("key_file: {error:#}")).into())
 }
 
-fn read_keys(path: &Path) -> Result<Keys> {
+pub fn read_keys(path: &Path) -> Result<Keys> {
     let shown = path.display();
     let make =
         format!("copy it from another node, or make the first with `trimtab keygen {shown}`");

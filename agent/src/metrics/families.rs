@@ -90,6 +90,10 @@ pub fn render(snapshot: &Snapshot) -> String {
     for &(name, help, read) in SECONDS {
         page.seconds((name, help), each().map(|(labels, _, it)| (labels, read(it))));
     }
+    page.gauge(
+        ("trimtab_compliance_ratio", "The target's statistic, as a multiple of the target."),
+        each().filter_map(|(labels, _, it)| Some((labels, it.compliance?))),
+    );
     page.histogram(
         ("trimtab_request_duration_seconds", "Time from a request at the socket to its reply."),
         each().map(|(labels, _, it)| (labels, &it.latency)),

@@ -77,6 +77,8 @@ impl Exporter {
         let add = |Period { report, tally, .. }: &Period| {
             let mut totals = before.remove(&report.name).unwrap_or_default();
             totals.add(tally);
+            let slo = report.slo.as_ref().and_then(|slo| slo.parse().ok());
+            totals.compliance = slo.and_then(|slo| tally.sample.over_target(slo));
             self.totals.insert(report.name.clone(), totals.clone());
             (report.clone(), totals)
         };

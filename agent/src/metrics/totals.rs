@@ -78,6 +78,8 @@ pub struct Totals {
     pub decisions: BTreeMap<(Resource, bool), u64>,
     pub failed_writes: u64,
     pub repairs: u64,
+    /// The last period's latency, as a multiple of the target.
+    pub compliance: Option<f64>,
 }
 
 impl Totals {

@@ -19,6 +19,15 @@ pub struct Guest<'a> {
     pub root: &'a Path,
     pub job: &'a Path,
     pub console: &'a Path,
+    /// Without it, the guest has no network.
+    pub forward: Option<Forward>,
+}
+
+/// The one address that leads out of the guest's network, 192.0.2.0/24, to a port on loopback.
+#[derive(Clone, Copy)]
+pub struct Forward {
+    pub address: &'static str,
+    pub to_port: u16,
 }
 
 impl Guest<'_> {
@@ -45,13 +54,19 @@ impl Guest<'_> {
         let share = |tag: &str, folder: &Path| {
             format!("local,mount_tag={tag},security_model=none,path={}", escape(folder))
         };
+        let network = self.forward.map_or("none".into(), |Forward { address, to_port }| {
+            format!(
+                "user,model=virtio-net-pci,restrict=on,ipv6=off,net=192.0.2.0/24,\
+                 guestfwd=tcp:{address}-cmd:socat - TCP:127.0.0.1:{to_port}"
+            )
+        });
         // setpriv ends QEMU if this process is killed.
         let mut command = Command::new("setpriv");
         command
             .args(["--pdeathsig=KILL", "qemu-system-x86_64"])
             // Under nested virtualisation KVM can be present and yet hang.
             .args(["-accel", "tcg", "-cpu", "qemu64,+rdrand", "-smp", "2", "-m", "2G"])
-            .args(["-nodefaults", "-no-reboot", "-display", "none", "-nic", "none"])
+            .args(["-nodefaults", "-no-reboot", "-display", "none", "-nic", &network])
             .args(["-append", KERNEL_ARGUMENTS, "-kernel"])
             .arg(self.kernel.join("vmlinuz"))
             .arg("-initrd")

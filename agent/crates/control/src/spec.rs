@@ -11,11 +11,14 @@ pub enum Selector {
     Cgroup(String),
     Unit(String),
     Container(String),
+    /// A pod's container, as `NAMESPACE/KIND/WORKLOAD/CONTAINER`.
+    Pod(String),
 }
 
 impl Selector {
     pub fn text(&self) -> &str {
-        let (Self::Cgroup(text) | Self::Unit(text) | Self::Container(text)) = self;
+        let (Self::Cgroup(text) | Self::Unit(text) | Self::Container(text) | Self::Pod(text)) =
+            self;
         text
     }
 

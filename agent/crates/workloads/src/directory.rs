@@ -188,6 +188,10 @@ async fn serve(mut inbox: UnboundedReceiver<Order>, post: &Post) {
                 Order::Ask { token, owner: Owner::Container { socket, id } } => {
                     containers.send((token, socket, id)).ok()
                 }
+                Order::Ask { token, owner: Owner::Pod(resources) } => {
+                    post.send(News::Declared { token, answer: Ok(resources.declared()) });
+                    Some(())
+                }
                 order => units.send(order).ok(),
             };
         }

@@ -1,7 +1,8 @@
-//! Finds systemd units and containers, and the limits that their managers declare for them.
+//! Finds systemd units, containers and pods, and the limits that their managers declare for them.
 
 mod directory;
 mod engine;
+pub mod kubernetes;
 pub mod replicas;
 mod systemd;
 
@@ -63,8 +64,16 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// Who declares a cgroup's limits.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Owner {
-    Unit { name: String, cgroup: String },
-    Container { socket: String, id: String },
+    Unit {
+        name: String,
+        cgroup: String,
+    },
+    Container {
+        socket: String,
+        id: String,
+    },
+    /// The kubelet, with what it has put in force. A resize makes it another instance.
+    Pod(kubernetes::Resources),
 }
 
 /// A unit or a container that is running.

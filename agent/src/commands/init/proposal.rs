@@ -94,7 +94,7 @@ impl Candidate {
         }
         let key = match self.selector {
             Selector::Unit(_) => "unit",
-            Selector::Container(_) => "container",
+            Selector::Container(_) | Selector::Pod(_) => "container",
             Selector::Cgroup(_) => "cgroup",
         };
         let [name, value, slo] = [&self.name, self.selector.text(), &self.slo].map(quoted);

@@ -1,12 +1,12 @@
 //! `trimtab recommend`: the CPU and memory that each service should reserve.
 
 mod advice;
+mod pods;
 mod snippets;
 
 pub use advice::{Advice, ENOUGH};
 
 use crate::cli::{Context, Results, StateDir};
-use crate::history::Point;
 use crate::history::query::{self, Length, Window};
 use crate::table::{lasting, optional, printable, render};
 use anyhow::{Result, ensure};
@@ -54,12 +54,12 @@ struct Recommendations {
 pub fn run(options: &Options, context: &Context) -> Result<ExitCode> {
     let enough = options.min_history.unwrap_or(ENOUGH);
     let found = query::read(&context.state_dir(&options.state_dir)?, |reader| {
-        let (window, mut services) =
-            (Window::new(reader, &options.services, options.since)?, vec![]);
+        let (window, mut all) = (Window::new(reader, &options.services, options.since)?, vec![]);
         for known in &window.services {
-            let total = Point::total(&window.points(reader, known)?);
-            services.push(Advice::new(&known.profile, &total, enough));
+            all.push((&known.profile, window.points(reader, known)?));
         }
+        let advise = |(profile, total): &(_, _)| Advice::new(profile, total, enough);
+        let services = pods::totals(all).iter().map(advise).collect();
         Ok(Recommendations { format: options.format, since: query::utc(window.since), services })
     })?;
     if options.format != Format::Table {

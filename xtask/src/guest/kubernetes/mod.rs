@@ -1,0 +1,67 @@
+//! `cargo xtask guest kubernetes`: the tests that need a control plane, each with a fresh one.
+//!
+//! The control plane runs on the host's loopback. A test with `guest::` in its name runs in the
+//! guest, and starts a kubelet there. The others run on the host, and play the kubelet's part.
+
+mod desk;
+mod plane;
+
+use super::{Options, qemu};
+use crate::dist::{self, image};
+use crate::shell::Run;
+use anyhow::{Context, Result, ensure};
+use plane::Plane;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+pub const WORD: &str = "kubernetes";
+
+pub fn run(options: &Options, filters: &[String]) -> Result<()> {
+    let kubelet = plane::program("kubelet")?;
+    crate::packages::install(&["openssl", "socat"])?;
+    let tests = crate::test::build_tests(WORD)?;
+    let listed = Command::new(&tests).args(["--list", "--format=terse"]).read()?;
+    let mut names: Vec<_> = listed.lines().filter_map(|line| line.strip_suffix(": test")).collect();
+    names.retain(|name| filters.is_empty() || filters.iter().any(|it| name.contains(it)));
+    ensure!(!names.is_empty(), "no test's name contains any of {filters:?}");
+    let (in_guest, on_host): (Vec<_>, Vec<_>) =
+        names.into_iter().partition(|it| it.contains("guest::"));
+    for name in on_host {
+        let desk = tempfile::tempdir()?;
+        let mut test = Command::new(&tests);
+        test.args(["--ignored"]).args(exactly(name)).env("TRIMTAB_DESK", desk.path());
+        desk::attend(Plane::start(desk.path())?, || test.run())?;
+    }
+    if in_guest.is_empty() {
+        return Ok(());
+    }
+    crate::packages::install_qemu()?;
+    let pause = PathBuf::from("target/pause.oci.tar");
+    image::Root::with_shell()?.pack(
+        "localhost/pause:1",
+        &["/bin/busybox", "sleep", "inf"],
+        &pause,
+    )?;
+    let files = vec![kubelet, pause, image::agent(&dist::native()?.program)?];
+    in_guest.into_iter().try_for_each(|name| with_kubelet(name, &tests, files.clone(), options))
+}
+
+fn exactly(name: &str) -> [String; 3] {
+    [name, "--exact", "--nocapture"].map(String::from)
+}
+
+fn with_kubelet(name: &str, tests: &Path, file: Vec<PathBuf>, options: &Options) -> Result<()> {
+    let kernel = *options.kernel.first().context("there is no kernel to boot")?;
+    let options = Options { file, arguments: exactly(name).into(), ..Options::default() };
+    let job = super::stage_job(tests, &options)?;
+    // The agent comes in its image, and each file that the guest copies costs it seconds.
+    for entry in std::fs::read_dir(job.path().join("release"))? {
+        let path = entry?.path();
+        if path.is_file() {
+            std::fs::remove_file(path)?;
+        }
+    }
+    let plane = Plane::start(&job.path().join("desk"))?;
+    let forward = qemu::Forward { address: plane::SERVICE, to_port: plane.port };
+    desk::attend(plane, || super::boot(kernel, job.path(), Some(forward)))
+}

@@ -3,6 +3,7 @@
 pub mod cgroup;
 mod claim;
 mod error;
+pub mod file;
 mod journal;
 mod listeners;
 mod namespace;

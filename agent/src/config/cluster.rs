@@ -4,9 +4,9 @@ use super::document::{Place, Result, Value};
 use std::net::SocketAddr;
 use std::num::NonZero;
 use std::path::PathBuf;
+use trimtab_cluster::MAX_MEMBERS;
 use trimtab_control::Cores;
 
-const MAX_SIZE: u32 = 5000;
 const MAX_SEEDS: usize = 64;
 
 #[derive(Clone, Debug)]
@@ -36,13 +36,14 @@ pub(super) fn parse_cluster(table: Value) -> Result<Cluster> {
         seed if seed.is_ipv4() == advertise.is_ipv4() => Ok(seed),
         _ => Err(value.mistake("a cluster is all IPv4 or all IPv6")),
     };
-    let count = size.parse().ok().filter(|size: &NonZero<u32>| size.get() <= MAX_SIZE);
+    let count = size.parse().ok().filter(|size: &NonZero<u32>| size.get() <= MAX_MEMBERS);
     Ok(Cluster {
         listen: parse_address(listen)?,
         advertise,
         seeds: table.read("seeds", |list| list.list(MAX_SEEDS, seed))?.unwrap_or_default(),
         key_file: (parse_path(key_file)?, key_file.place()),
-        size: count.ok_or_else(|| size.mistake(format!("write a number from 1 to {MAX_SIZE}")))?,
+        size: count
+            .ok_or_else(|| size.mistake(format!("write a number from 1 to {MAX_MEMBERS}")))?,
         cpu: table.read("cpu", Value::parse)?,
     })
 }

@@ -7,6 +7,11 @@ use std::str::FromStr;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+/// A message may quote a huge value. It keeps this many bytes of its start, and of its end.
+const KEPT_BYTES: usize = 400;
+/// The most slips of the hand between a word and the one that was meant.
+const MAX_SLIPS: usize = 4;
+
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{}:{}: {message}", place.file.display(), place.line)]
 pub struct Mistake {
@@ -22,7 +27,13 @@ pub struct Place {
 
 impl Place {
     pub fn mistake(&self, message: impl Display) -> Mistake {
-        Mistake { place: self.clone(), message: message.to_string() }
+        let mut message = message.to_string();
+        if message.len() > 2 * KEPT_BYTES {
+            let [from, to] =
+                [KEPT_BYTES, message.len() - KEPT_BYTES].map(|at| message.floor_char_boundary(at));
+            message.replace_range(from..to, "…");
+        }
+        Mistake { place: self.clone(), message }
     }
 
     /// "line 3", with the file if `other` is in another.
@@ -175,9 +186,14 @@ fn suggestion(given: &str, known: &[&str]) -> String {
 }
 
 pub fn nearest<T: AsRef<str>>(given: &str, known: impl Iterator<Item = T>) -> Option<T> {
-    let scored = known.map(|each| {
-        (strsim::damerau_levenshtein(&given.to_lowercase(), &each.as_ref().to_lowercase()), each)
+    let (given, slips) = (given.to_lowercase(), (given.len() / 3).clamp(1, MAX_SLIPS));
+    let length = given.chars().count();
+    let near = known.filter_map(|each| {
+        let word = each.as_ref().to_lowercase();
+        // Comparing takes the product of the lengths, in time and memory.
+        let alike = word.chars().count().abs_diff(length) <= slips;
+        let distance = alike.then(|| strsim::damerau_levenshtein(&given, &word))?;
+        (distance <= slips).then_some((distance, each))
     });
-    let near = scored.filter(|(distance, _)| *distance <= (given.len() / 3).clamp(1, 4));
     near.min_by_key(|(distance, _)| *distance).map(|(_, each)| each)
 }

@@ -18,9 +18,8 @@ pub use replicas::{Outlets, Scaling};
 pub use service::{Service, Target};
 pub use services::overlap;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use document::{Document, Value};
-use std::io::Read;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
@@ -29,7 +28,7 @@ const DEFAULT_STATE_DIR: &str = "/var/lib/trimtab";
 pub const MAX_SERVICES: usize = 1000;
 /// The top-level keys that only the main file may have.
 const MAIN_KEYS: &[&str] = &["state_dir", "metrics", "cluster", "kubernetes"];
-const MAX_BYTES: u64 = 1 << 20;
+const MAX_MIB: u64 = 1;
 /// The control socket's path must fit in the 108 bytes of a Unix address.
 const MAX_STATE_DIR_BYTES: usize = 90;
 
@@ -98,14 +97,10 @@ pub fn state_dir(path: &Path) -> anyhow::Result<PathBuf> {
 }
 
 fn read(path: &Path) -> anyhow::Result<String> {
-    let mut text = String::new();
-    let read = std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text));
-    read.with_context(|| {
-        format!("cannot read the config {} (--config names another)", path.display())
-    })?;
-    ensure!(text.len() as u64 <= MAX_BYTES, "{} is over the limit of 1 MiB", path.display());
-    Ok(text)
+    let shown = path.display();
+    let bytes = trimtab_linux::file::read(path, MAX_MIB)
+        .with_context(|| format!("cannot read the config {shown} (--config names another)"))?;
+    String::from_utf8(bytes).with_context(|| format!("{shown} is not UTF-8 text; save it as that"))
 }
 
 fn parse_state_dir(root: Value) -> Result<PathBuf, Mistake> {

@@ -3,6 +3,7 @@
 use super::document::{Mistake, Value, nearest};
 use super::resources::{parse_link, parse_prices};
 use super::{Config, MAX_SERVICES, Service};
+use std::fmt;
 use std::path::Path;
 use trimtab_linux::cgroup::Tree;
 
@@ -13,15 +14,22 @@ const MAX_LINKS: usize = 16;
 impl Config {
     /// Adds what one file lists.
     pub(super) fn add(&mut self, root: Value) -> Result<(), Mistake> {
-        let room = MAX_SERVICES - self.services.len();
-        let listed = root.read("service", |list| list.list(room, Service::parse))?;
-        self.services.extend(listed.into_iter().flatten());
-        let room = MAX_SERVICES - self.services.len();
-        let listed =
-            root.read("best_effort", |list| list.list(room, Service::parse_best_effort))?;
-        self.services.extend(listed.into_iter().flatten());
-        let room = MAX_LINKS - self.links.len();
-        for table in root.read("link", |list| list.list(room, Ok))?.into_iter().flatten() {
+        let tables =
+            |key, most| root.read(key, |it| it.list(most, Ok)).map(Option::unwrap_or_default);
+        let full = |table: Value, most| table.mistake(format!("the most is {most}, in all files"));
+        let parsers = [Service::parse, Service::parse_best_effort];
+        for (key, parse) in ["service", "best_effort"].into_iter().zip(parsers) {
+            for table in tables(key, MAX_SERVICES)? {
+                if self.services.len() == MAX_SERVICES {
+                    return Err(full(table, MAX_SERVICES));
+                }
+                self.services.push(parse(table)?);
+            }
+        }
+        for table in tables("link", MAX_LINKS)? {
+            if self.links.len() == MAX_LINKS {
+                return Err(full(table, MAX_LINKS));
+            }
             self.links.push(parse_link(table, &self.links)?);
         }
         if let Some(table) = root.get("prices")
@@ -78,9 +86,9 @@ fn shared_port(one: &Service, other: &Service) -> Option<u16> {
 
 fn distinct(earlier: &Service, service: &Service) -> Result<(), Mistake> {
     let [first, second] = [earlier, service].map(|each| &each.target);
-    let weighed =
-        |each: &Service| each.target.weight_at.clone().or(each.target.cgroup().map(String::from));
-    let (name, line) = (&earlier.spec.name, earlier.place.seen_from(&service.place));
+    let weighed = [first, second].map(|each| each.weight_at.as_deref().or(each.cgroup()));
+    let name = &earlier.spec.name;
+    let line = fmt::from_fn(|f| f.write_str(&earlier.place.seen_from(&service.place)));
     let problem = if first
         .cgroup()
         .zip(second.cgroup())
@@ -95,7 +103,7 @@ fn distinct(earlier: &Service, service: &Service) -> Result<(), Mistake> {
         format!("the name {name:?} is taken by the service on {line}; choose another")
     } else if let Some(port) = shared_port(earlier, service) {
         format!("replicas: {name:?} on {line} may have port {port} too; choose another port")
-    } else if weighed(earlier).is_some() && weighed(earlier) == weighed(service) {
+    } else if weighed[0].is_some() && weighed[0] == weighed[1] {
         format!("weight_at: {name:?} on {line} sets its weight there too; keep it on one of them")
     } else {
         return Ok(());

@@ -24,7 +24,7 @@ mod view;
 
 pub use host::{Duty, Role, Sighting};
 pub use keys::{KEY_BYTES, KeyError, Keys};
-pub use members::NodeId;
+pub use members::{MAX_MEMBERS, NodeId};
 pub use message::{Card, Held, Summary, Trouble};
 pub use output::{Job, Note, Output, Task};
 pub use owner::Planners;

@@ -15,6 +15,8 @@ use std::net::SocketAddr;
 use std::num::NonZero;
 use std::time::Duration;
 
+/// A node that has so many lets no other join through it.
+pub const MAX_MEMBERS: u32 = 5000;
 /// How often a seed or a lost member is greeted, which is also how a partition heals.
 const GREETING: Duration = Duration::from_secs(1);
 /// Of the nodes that have joined, about so many greet a seed that they lack each time. If all did,
@@ -114,6 +116,10 @@ impl Members {
             let address = absent[self.random.random_range(0..absent.len())];
             post.send(&Identity { address, run: ANYONE, ..self.roster.me }, Message::Hello);
         }
+    }
+
+    pub fn has_room_for(&self, node: &Identity) -> bool {
+        self.roster.count() < MAX_MEMBERS as usize || self.roster.get(&node.address).is_some()
     }
 
     /// Answers a greeting. It changes nothing here, since a greeting could be an old one.

@@ -150,6 +150,7 @@ impl Peer {
 
     fn hear(&mut self, now: Duration, from: Identity, message: Message) {
         match message {
+            Message::Hello | Message::Welcome { .. } if !self.members.has_room_for(&from) => {}
             Message::Hello => self.members.welcome(&from, true, &mut self.post),
             Message::Welcome { outdo, answer } => {
                 if answer {

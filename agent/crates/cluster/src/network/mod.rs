@@ -3,6 +3,9 @@
 //! Only the replicas are modelled: each is ready a second after its start, and takes an even share
 //! of the load.
 
+mod insider;
+
+use crate::seal::Run;
 use crate::{Duty, Job, Keys, NodeId, Note, Output, Peer, Role, Room, Settings, Sighting};
 use crate::{TICK, Task, Terms};
 use rand::rngs::SmallRng;
@@ -27,6 +30,8 @@ const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 pub struct Machine {
     /// Absent while its agent is not running.
     pub peer: Option<Peer>,
+    /// Of its agent's latest start.
+    run: Run,
     /// Its clock less the network's.
     pub skew: Duration,
     /// When each replica was started, by port.
@@ -56,6 +61,8 @@ pub struct Network {
     pub notes: Vec<(usize, Note)>,
     /// When each arrives, and where.
     pub in_flight: Vec<(Duration, usize, Vec<u8>)>,
+    /// While this is present, it gains each packet that is delivered, with its machine.
+    tapped: Option<Vec<(usize, Vec<u8>)>>,
     random: SmallRng,
 }
 
@@ -67,11 +74,12 @@ impl Network {
     /// No agent runs yet. The first three machines are the seeds.
     pub fn new(size: NonZero<u32>, keys: Keys, seed: u64) -> Self {
         let machine = |_| {
-            let (peer, skew, replicas, starts_fail, routes, sent_bytes, received_bytes) =
+            let (peer, run, skew, replicas, starts_fail, routes, sent_bytes, received_bytes) =
                 Default::default();
             let latency = Duration::from_millis(2);
             Machine {
                 peer,
+                run,
                 skew,
                 replicas,
                 starts_fail,
@@ -110,6 +118,7 @@ impl Network {
             jobs,
             notes,
             in_flight,
+            tapped: None,
             random,
         }
     }
@@ -121,7 +130,7 @@ impl Network {
         let mut peer = Peer::new(now, id, address(at), run, self.settings.clone());
         peer.room = Room { cores: Cores(4.0), spare_cores: Cores(3.0) };
         peer.serve(vec![Duty { host: address(at).ip(), publishes: at == 0, ..self.duty.clone() }]);
-        machine.peer = Some(peer);
+        (machine.peer, machine.run) = (Some(peer), run);
     }
 
     pub fn peers(&self) -> impl Iterator<Item = &Peer> {
@@ -165,6 +174,7 @@ impl Network {
             for (_, to, packet) in due {
                 self.machines[to].received_bytes += HEADERS + packet.len() as u64;
                 self.act(to, |peer, now| peer.receive(now, &packet));
+                self.tapped.iter_mut().for_each(|tapped| tapped.push((to, packet.clone())));
             }
         }
     }

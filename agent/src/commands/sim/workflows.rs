@@ -69,7 +69,7 @@ pub fn run(options: &Options, context: &Context) -> Result<ExitCode> {
 
 impl Options {
     fn compare(&self) -> Result<Comparison> {
-        let workload = Workload::read(std::fs::File::open(&self.trace)?)?;
+        let workload = Workload::read(trimtab_linux::file::open(&self.trace)?)?;
         let sized = || workload.clusters_for(self.utilization, self.slots);
         let setup = Setup {
             clusters: self.clusters.unwrap_or_else(sized),

@@ -1,19 +1,27 @@
 //! GWF as OpenDC writes it: a header, and then a task on each line.
 
 use super::draft::{Draft, Entry};
-use super::{Fault, ReadError, quoted};
+use super::{Fault, MAX_LINE_BYTES, MAX_TASKS, ReadError, quoted};
 use csv::StringRecord;
 
 /// How far down the header may be, below titles and comments.
 const MOST_TITLE_LINES: usize = 200;
+const MOST_HEADER_BYTES: usize = 1 << 16;
 
 pub fn parse(text: &str) -> Result<Draft, ReadError> {
     let mut lines = (1..).zip(text.lines());
     let (line, header) = (lines.by_ref().take(MOST_TITLE_LINES))
+        .filter(|(_, text)| text.len() <= MOST_HEADER_BYTES)
         .find_map(|(line, text)| Some((line, Header::of(text)?)))
         .ok_or(ReadError::Format)?;
     let columns = header.columns().map_err(|fault| fault.at(line))?;
-    let (numbers, rows): (Vec<u64>, Vec<&str>) = lines.filter(|(_, text)| !is_remark(text)).unzip();
+    let tasks = lines.filter(|(_, text)| !is_remark(text));
+    let (numbers, rows): (Vec<u64>, Vec<&str>) = tasks.take(MAX_TASKS + 1).unzip();
+    if let Some(line) = numbers.get(MAX_TASKS) {
+        return Err(Fault::TooMany.at(*line));
+    } else if let Some(wide) = rows.iter().position(|row| row.len() > MAX_LINE_BYTES) {
+        return Err(Fault::Wide.at(numbers[wide]));
+    }
     let (mut draft, mut record, body) = (Draft::default(), StringRecord::new(), rows.join("\n"));
     let mut reader = reader(&body, header.delimiter);
     for (index, &line) in numbers.iter().enumerate() {

@@ -11,6 +11,10 @@ use std::io::Read;
 const MAX_BYTES: u64 = 512 << 20;
 const MAX_TASKS: usize = 5_000_000;
 const MAX_EDGES: usize = 20_000_000;
+/// These three bound the memory that a file takes before its tasks can be counted.
+const MAX_LINE_BYTES: usize = 16 << 20;
+const MAX_JSON_OBJECTS: usize = 10_000_000;
+const MAX_JSON_ITEMS: usize = 64_000_000;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 #[derive(Debug, thiserror::Error)]
@@ -21,6 +25,10 @@ pub enum ReadError {
     Io(#[from] std::io::Error),
     #[error("it is over the limit of {} MiB, unpacked", MAX_BYTES >> 20)]
     Large,
+    #[error(
+        "it is over the limit of {MAX_JSON_OBJECTS} objects, or {MAX_JSON_ITEMS} items and lines"
+    )]
+    Crowded,
     #[error("it is not UTF-8 text; save it as that")]
     Binary,
     #[error("it has no tasks")]
@@ -62,6 +70,8 @@ pub enum Fault {
     Late,
     #[error("the file passes the limit of {MAX_TASKS} tasks or {MAX_EDGES} dependencies")]
     TooMany,
+    #[error("it is over the limit of {} MiB for a line", MAX_LINE_BYTES >> 20)]
+    Wide,
 }
 
 impl Fault {

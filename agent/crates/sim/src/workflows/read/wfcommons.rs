@@ -4,7 +4,7 @@
 //! lists them by id, and an execution gives what each took.
 
 use super::draft::{Draft, Entry};
-use super::{Fault, ReadError, quoted};
+use super::{Fault, MAX_JSON_ITEMS, MAX_JSON_OBJECTS, ReadError, quoted};
 use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use std::borrow::Cow;
@@ -49,6 +49,10 @@ struct Item<'a> {
 }
 
 pub fn parse(text: &str) -> Result<Draft, ReadError> {
+    let count = |mark: u8| text.bytes().filter(|byte| *byte == mark).count();
+    if count(b'{') > MAX_JSON_OBJECTS || count(b',') + count(b'\n') > MAX_JSON_ITEMS {
+        return Err(ReadError::Crowded);
+    }
     let Workflow { tasks, specification, execution } =
         serde_json::from_str::<Instance>(text)?.workflow;
     let (lines, mut draft) = (Lines::of(text), Draft::default());

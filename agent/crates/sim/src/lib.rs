@@ -18,4 +18,4 @@ pub mod workflows;
 pub use scenario::{Clients, Phase, Scenario};
 pub use score::{Record, Score, percentile};
 pub use service::simulate;
-pub use trace::{Trace, TraceError};
+pub use trace::{Gaps, Trace, TraceError};

@@ -11,12 +11,25 @@ pub use trimtab_forecast::load::LoadError as TraceError;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Trace(pub Vec<(f64, f64)>);
 
+/// What to play for a row whose load is unknown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gaps {
+    /// The rate before it.
+    Hold,
+    Zero,
+}
+
 impl Trace {
-    /// Reads a file of load. Each rate holds until the next that is known.
+    /// Reads a file of load in which every row has a value.
     pub fn parse(text: &str) -> Result<Self, TraceError> {
-        let load = Load::parse(text, &Hints::default())?;
-        let unit = load.seconds_in_unit();
-        let known = load.rows.iter().filter_map(|row| Some((row.seconds, row.value? / unit)));
+        Self::of(&Load::parse(text, &Hints { complete: true, ..Hints::default() })?, Gaps::Hold)
+    }
+
+    /// Each rate lasts until the next, and the last for as long as the one before.
+    pub fn of(load: &Load, gaps: Gaps) -> Result<Self, TraceError> {
+        let (unit, filler) = (load.seconds_in_unit(), (gaps == Gaps::Zero).then_some(0.0));
+        let known =
+            load.rows.iter().filter_map(|row| Some((row.seconds, row.value.or(filler)? / unit)));
         let rows: Vec<_> = known.collect();
         let mut steps: Vec<_> =
             rows.array_windows().map(|[(from, rate), (to, _)]| (to - from, *rate)).collect();

@@ -8,15 +8,13 @@ use crate::history::{self, Reader, Step};
 use anyhow::{Context as _, Result, anyhow, ensure};
 use jiff::SignedDuration;
 use results::Forecasts;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 use trimtab_forecast::load::{DateOrder, Hints, Load, LoadError, Row, Unit};
 use trimtab_forecast::{Backtest, MEMORY, Series};
 
-const MAX_FILE_BYTES: u64 = 256 << 20;
+const MAX_FILE_MIB: u64 = 256;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -86,8 +84,8 @@ impl Options {
             Dates::DayFirst => DateOrder::DayFirst,
             Dates::MonthFirst => DateOrder::MonthFirst,
         });
-        let hints =
-            Hints { column: self.column.clone(), dates, counter: self.counter, lenient: true };
+        let (column, counter) = (self.column.clone(), self.counter);
+        let hints = Hints { column, dates, counter, lenient: true, complete: false };
         Load::parse(&read_text(path)?, &hints).map_err(|mistake| match mistake {
             LoadError::AmbiguousDate { .. } => {
                 anyhow!("{mistake}, or give --dates day-first or --dates month-first")
@@ -100,11 +98,8 @@ impl Options {
 
 /// A file of load. Bytes that are not UTF-8, as in a heading from an old spreadsheet, are replaced.
 pub fn read_text(path: &Path) -> Result<String> {
-    let (file, mut bytes) = (File::open(path)?, Vec::new());
-    let fits = file.metadata()?.len() <= MAX_FILE_BYTES
-        && file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 <= MAX_FILE_BYTES;
-    ensure!(fits, "it is over the limit of {} MiB", MAX_FILE_BYTES >> 20);
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    let text = String::from_utf8(trimtab_linux::file::read(path, MAX_FILE_MIB)?);
+    Ok(text.unwrap_or_else(|other| String::from_utf8_lossy(other.as_bytes()).into_owned()))
 }
 
 fn recorded(state_dir: &Path, name: &str, horizon: Option<Duration>) -> Result<Load> {

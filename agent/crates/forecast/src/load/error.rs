@@ -21,6 +21,14 @@ pub enum LoadError {
     )]
     AmbiguousDate { line: u64, text: String },
     #[error(
+        "its rows are {0} apart, which may be seconds or milliseconds; name the unit in the heading of its times, as in time_s or time_ms"
+    )]
+    AmbiguousUnit(f64),
+    #[error("line {line}: {text:?} gives no load")]
+    Blank { line: u64, text: String },
+    #[error("it gives no load for the time {0}")]
+    BlankAt(f64),
+    #[error(
         "line {0}: its time is not after that of the row before; give one series, in order of time"
     )]
     Order(u64),
@@ -36,6 +44,8 @@ pub enum LoadError {
     NoColumn { wanted: String, found: Vec<String> },
     #[error("it has more than the limit of {MOST_ROWS} rows")]
     TooLong,
+    #[error("it has a line over the limit of 1 MiB")]
+    TooWide,
     #[error("it is not UTF-8 text; unpack it, or save it as CSV")]
     NotText,
     #[error("it is not the JSON of a Prometheus range query: {0}")]

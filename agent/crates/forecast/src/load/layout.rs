@@ -9,7 +9,7 @@ use super::{Hints, Unit};
 const LENGTHS: [(&[&str], f64); 7] = [
     (&["ns", "nanos", "nanoseconds"], 1e-9),
     (&["us", "µs", "micros", "microseconds"], 1e-6),
-    (&["ms", "msec", "millis", "millisecond", "milliseconds"], 1e-3),
+    (&["ms", "msec", "msecs", "millis", "millisecond", "milliseconds"], 1e-3),
     (&["s", "sec", "secs", "second", "seconds", "rps", "qps"], 1.0),
     (&["min", "mins", "minute", "minutes", "rpm"], 60.0),
     (&["h", "hr", "hour", "hours"], 3600.0),
@@ -114,7 +114,11 @@ impl Column {
 
     /// The seconds in the length of time that the heading names.
     pub fn length(&self) -> Option<f64> {
-        let name = self.name.to_lowercase();
+        // The last word of a name such as timeMs is a word too.
+        let hump = self.name.rfind(char::is_uppercase).unwrap_or(0);
+        let humped = self.name[..hump].ends_with(char::is_lowercase);
+        let name = format!("{} {}", self.name, if humped { &self.name[hump..] } else { "" });
+        let name = name.to_lowercase();
         let has =
             |word: &&str| name.split(|each: char| !each.is_alphabetic()).any(|part| part == *word);
         LENGTHS.iter().find(|(words, _)| words.iter().any(has)).map(|(_, seconds)| *seconds)

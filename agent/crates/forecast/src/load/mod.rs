@@ -13,6 +13,10 @@ pub use dates::DateOrder;
 pub use error::LoadError;
 
 pub const MOST_ROWS: usize = 10_000_000;
+/// In a table, where each field of a row takes memory.
+const MOST_LINE_BYTES: usize = 1 << 20;
+/// Even a count for each year is far below this, and no sum of such numbers can overflow.
+const MOST_NUMBER: f64 = 1e30;
 /// A running total falls only when it is reset: in fewer than this share of its rows.
 const RESETS: f64 = 0.02;
 
@@ -27,6 +31,8 @@ pub struct Hints {
     /// The notes will be shown, and only ratios matter. So rows may be sorted, and a column whose
     /// every value reads two ways may be taken as decimals.
     pub lenient: bool,
+    /// A row with no value is a mistake, and not an unknown.
+    pub complete: bool,
 }
 
 /// At least two rows, in order of time.
@@ -77,10 +83,7 @@ impl Load {
 
     /// The median time from one row to the next, in seconds.
     pub fn spacing(&self) -> f64 {
-        let mut gaps: Vec<_> =
-            self.rows.array_windows().map(|[row, next]| next.seconds - row.seconds).collect();
-        let Some(last) = gaps.len().checked_sub(1) else { return 0.0 };
-        *gaps.select_nth_unstable_by(last / 2, f64::total_cmp).1
+        times::median_gap(self.rows.iter().map(|row| row.seconds))
     }
 
     /// What to divide a value by, for requests a second. With no unit, it is taken to be that.
@@ -94,7 +97,12 @@ impl Load {
 
     /// Whether the values rise as a running total does.
     pub fn keeps_rising(&self) -> bool {
-        keeps_rising(&self.rows)
+        let changes =
+            self.rows.array_windows().filter_map(|[row, next]| Some(next.value? - row.value?));
+        let (rises, falls) = changes.fold((0.0, 0.0), |(rises, falls), change| {
+            (rises + f64::from(change > 0.0), falls + f64::from(change < 0.0))
+        });
+        rises >= 10.0 && falls < RESETS * rises
     }
 
     /// Turns a running total into a rate, if the user or its name says that it is one.
@@ -106,8 +114,8 @@ impl Load {
             self.notes.push("the values are a running total, and were turned into a rate".into());
             let rate = |[row, next]: &[Row; 2]| {
                 let rise = row.value.zip(next.value).map(|(from, to)| to - from);
-                let rise = rise.filter(|rise| *rise >= 0.0);
-                Row { value: rise.map(|rise| rise / (next.seconds - row.seconds)), ..*row }
+                let rate = rise.map(|rise| rise / (next.seconds - row.seconds));
+                Row { value: rate.filter(is_amount), ..*row }
             };
             (self.rows, self.unit) =
                 (self.rows.array_windows().map(rate).collect(), Unit::Per(1.0));
@@ -116,10 +124,6 @@ impl Load {
     }
 }
 
-fn keeps_rising(rows: &[Row]) -> bool {
-    let changes = rows.array_windows().filter_map(|[row, next]| Some(next.value? - row.value?));
-    let (rises, falls) = changes.fold((0.0, 0.0), |(rises, falls), change| {
-        (rises + f64::from(change > 0.0), falls + f64::from(change < 0.0))
-    });
-    rises >= 10.0 && falls < RESETS * rises
+fn is_amount(number: &f64) -> bool {
+    (0.0..=MOST_NUMBER).contains(number)
 }

@@ -3,6 +3,7 @@
 //! 1.234 and 1,234 can each be read two ways, so the rest of the file decides.
 
 use super::error::{Cell, LoadError};
+use super::is_amount;
 use std::borrow::Cow;
 
 const MISSING: [&str; 14] = [
@@ -78,7 +79,7 @@ impl Marks {
             false => evident_mark(text),
         };
         match parse(text, decimal) {
-            Some(number) if number >= 0.0 => Ok(Some(number * scale)),
+            Some(number) if is_amount(&number) => Ok(Some(number * scale)),
             None if is_missing(text) => Ok(None),
             _ => Err(LoadError::Number { line: cell.line(), text: cell.quoted() }),
         }

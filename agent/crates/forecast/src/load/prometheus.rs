@@ -1,8 +1,11 @@
 //! The answer to a Prometheus range query. Several series are added together.
 
 use super::error::LoadError;
-use super::{Hints, Load, MOST_ROWS, Row, Unit};
+use super::{Hints, Load, MOST_ROWS, Row, Unit, is_amount};
 use serde::Deserialize;
+
+/// Of the marks that begin a list, an object or an item. A row has three, and labels have a few.
+const MOST_MARKS: usize = 4 * MOST_ROWS;
 
 /// As the HTTP API gives it, or its `data` alone.
 #[derive(Deserialize)]
@@ -36,7 +39,7 @@ impl TryFrom<serde_json::Value> for Number {
     fn try_from(value: serde_json::Value) -> Result<Self, String> {
         match value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()) {
             Some(number) if !number.is_finite() => Ok(Self(None)),
-            Some(number) if number >= 0.0 => Ok(Self(Some(number))),
+            Some(number) if is_amount(&number) => Ok(Self(Some(number))),
             None if value.is_null() => Ok(Self(None)),
             _ => Err(format!("{:.60} is not a number of zero or more", value.to_string())),
         }
@@ -54,6 +57,9 @@ pub fn body(text: &str) -> Option<&str> {
 }
 
 pub fn read(json: &str, hints: &Hints) -> Result<Load, LoadError> {
+    if json.bytes().filter(|byte| b"[{,".contains(byte)).count() > MOST_MARKS {
+        return Err(LoadError::TooLong);
+    }
     let all = series(json).map_err(LoadError::Prometheus)?;
     if all.iter().flat_map(|series| &series.values).map(Vec::len).sum::<usize>() > MOST_ROWS {
         return Err(LoadError::TooLong);
@@ -100,6 +106,9 @@ impl Series {
             self.values.ok_or_else(instant)?.into_iter().map(row).collect::<Result<_, _>>()?;
         rows.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
         rows.dedup_by_key(|row| row.seconds);
+        if let Some(blank) = rows.iter().find(|row| hints.complete && row.value.is_none()) {
+            return Err(LoadError::BlankAt(blank.seconds));
+        }
         // By Prometheus's rules for names, this is a counter, however little it has risen.
         let name = self.metric.name;
         let counts = name.as_ref().is_some_and(|name| name.ends_with("_total"));

@@ -3,13 +3,16 @@
 use super::error::{Cell, LoadError};
 use super::layout::Layout;
 use super::numbers::Marks;
-use super::{Hints, Load, MOST_ROWS, order, times};
+use super::{Hints, Load, MOST_LINE_BYTES, MOST_ROWS, order, times};
 use csv::StringRecord;
 
 /// The delimiter and the columns are worked out from this many rows, and fields of each.
 const SAMPLE: usize = 200;
 
 pub fn read(text: &str, hints: &Hints) -> Result<Load, LoadError> {
+    if text.as_bytes().split(|byte| b"\r\n".contains(byte)).any(|it| it.len() > MOST_LINE_BYTES) {
+        return Err(LoadError::TooWide);
+    }
     let delimiter = delimiter(text);
     let mut sample: Vec<Vec<String>> = Vec::new();
     let mut records = Records::new(text, delimiter);
@@ -24,8 +27,11 @@ pub fn read(text: &str, hints: &Hints) -> Result<Load, LoadError> {
     let marks = Marks::new(delimiter, table.loads().chain(numeric_times).map(|cell| cell.text));
     let moments = times::read(&layout.time, table.times(), marks, hints.dates)?;
     let decimals = marks.as_decimals(table.loads().map(|cell| cell.text)).filter(|_| hints.lenient);
-    let values = table.loads().map(|cell| decimals.unwrap_or(marks).read(cell));
-    let values: Vec<_> = values.collect::<Result<_, _>>()?;
+    let value = |cell: Cell| match decimals.unwrap_or(marks).read(cell)? {
+        None if hints.complete => Err(LoadError::Blank { line: cell.line(), text: cell.quoted() }),
+        value => Ok(value),
+    };
+    let values: Vec<_> = table.loads().map(value).collect::<Result<_, _>>()?;
     let found = moments.iter().copied().zip(values.iter().copied()).zip(table.times());
     let (rows, mut notes) = order::arrange(found, hints.lenient)?;
     notes.extend(decimals.map(|_| "the mark in each value was read as a decimal one; if it is for thousands, the scores stand and the load is 1000 times as much".into()));

@@ -2,6 +2,7 @@
 
 mod dist;
 mod ebpf;
+mod fuzz;
 mod guest;
 mod packages;
 mod shell;
@@ -17,6 +18,8 @@ enum Task {
     BuildEbpf(ebpf::Options),
     /// Run the lints and the tests, installing what they need.
     Test(test::Options),
+    /// Fuzz the parsers with libFuzzer.
+    Fuzz(fuzz::Options),
     /// Run system tests in a QEMU guest with Debian's kernel and pure cgroup v2.
     Guest(guest::Options),
     /// Build a static tarball, a .deb, an .rpm and an OCI image in target/dist.
@@ -34,6 +37,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::BuildEbpf(options) => ebpf::run(&options),
         Task::Test(options) => test::run(&options),
+        Task::Fuzz(options) => fuzz::run(&options),
         Task::Guest(options) => guest::run(&options),
         Task::Dist(options) => dist::run(&options),
         Task::Bench { arguments } => test::bench(&arguments),

@@ -5,7 +5,7 @@ use crate::error::{AtPath, Error, Result, read, root_cause};
 use cgroups_rs::fs::cpu::CpuController;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use trimtab_control::{Bandwidth, Cap, Conditions, CpuSetting, Quota, Weight};
+use trimtab_control::{Bandwidth, Cap, Conditions, Cores, CpuSetting, Quota, Weight};
 
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct CpuFiles {
@@ -98,11 +98,13 @@ impl CpuFiles {
         Ok(Bandwidth { quota, period_us, burst_us: newer_number(&self.burst_file())? })
     }
 
+    /// v1 refuses a limit above an ancestor's, where v2 only holds it to that.
+    pub(crate) fn cap(&self) -> Option<Cores> {
+        if self.v2 { None } else { self.conditions().0.cap.map(|cap| cap.cores) }
+    }
+
     /// Every setting that the cgroup holds on the way from `from` to `to`, both included.
-    pub(crate) fn path(&self, from: CpuSetting, to: CpuSetting) -> Vec<CpuSetting> {
-        let capped = !self.v2
-            && from.bandwidth.period_us != to.bandwidth.period_us
-            && self.conditions().1.is_some();
+    pub(crate) fn path(&self, from: CpuSetting, to: CpuSetting, capped: bool) -> Vec<CpuSetting> {
         let steps = from.bandwidth.path_to(to.bandwidth, !self.v2, capped).into_iter();
         let mut path = vec![from];
         path.extend(steps.map(|bandwidth| CpuSetting { bandwidth, ..from }));
@@ -115,12 +117,8 @@ impl CpuFiles {
         path
     }
 
-    pub(crate) fn follow(&self, path: &[CpuSetting]) -> Result<()> {
-        path.array_windows().try_for_each(|[from, to]| self.write(*from, *to))
-    }
-
     /// Makes the one write that lies between two neighbours on a path.
-    fn write(&self, from: CpuSetting, to: CpuSetting) -> Result<()> {
+    pub(crate) fn write(&self, from: CpuSetting, to: CpuSetting) -> Result<()> {
         let (was, is) = (from.bandwidth, to.bandwidth);
         let plain = |path: PathBuf, value: u64| std::fs::write(&path, value.to_string()).at(path);
         let controller =

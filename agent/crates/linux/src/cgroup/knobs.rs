@@ -88,15 +88,10 @@ impl Cgroup {
         writer.join().unwrap_or(Ok(())).at(path)
     }
 
-    /// Puts `original` back wherever the knob holds one of `ours`.
-    pub fn restore_knob(&self, knob: Knob, ours: &[Amount], original: Amount) -> Result<()> {
-        if knob != Knob::Io {
-            let is_ours = self.knob(knob).is_ok_and(|found| ours.contains(&found));
-            return if is_ours { self.set_knob(knob, original) } else { Ok(()) };
-        }
-        // Each disk has several rules, and an operator may have set some. Ours replaced none.
-        let path = self.folder.join(knob.name());
-        for line in read(&path).unwrap_or_default().lines() {
+    /// Each disk has several rules, and an operator may have set some. Ours replaced none.
+    pub(crate) fn lift_disks(&self, ours: &[Amount]) -> Result<()> {
+        let path = self.folder.join(Knob::Io.name());
+        for line in read(&path)?.lines() {
             let disk = line.split(' ').next().unwrap_or_default();
             for (key, rate) in line.split(' ').filter_map(|rule| rule.split_once('=')) {
                 if key.ends_with("bps")

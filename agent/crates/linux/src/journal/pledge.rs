@@ -1,11 +1,11 @@
 //! A record of something that we made outside a cgroup, and must take away again.
 
-use super::{Journal, VERSION, parse};
+use super::{Journal, VERSION};
 use crate::error::{AtPath, Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(Serialize, Deserialize)]
 struct Stored<T> {
@@ -33,24 +33,22 @@ impl Journal {
     pub fn pledge<T: Serialize>(&self, kind: &str, name: &str, made: T) -> Result<Pledge<T>> {
         let path = self.folder.join(format!("{kind}-{name}.json"));
         let stored = Stored { version: VERSION, boot: self.boot.clone(), made };
-        let file = self.make_durable(path.clone(), &serde_json::to_vec(&stored).at(&path)?)?;
+        let file = self.make_durable(&path, &serde_json::to_vec(&stored).at(&path)?)?;
         file.try_lock().at(&path)?;
         Ok(Pledge { made: stored.made, path, _lock: file })
     }
 
     /// The pledges of this kind that were made since the boot. One that is still held is an error.
     pub fn pledges<T: DeserializeOwned>(&self, kind: &str) -> Vec<Result<Pledge<T>>> {
-        let names = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        let names = names.filter_map(|entry| entry.file_name().into_string().ok());
-        let open = |name: String| {
-            let path = self.folder.join(&name);
+        let name = |path: &Path| path.file_name().unwrap_or_default().display().to_string();
+        let open = |path: PathBuf| {
             let file = File::open(&path).at(&path)?;
-            file.try_lock().map_err(|_| Error::Locked(name))?;
-            let stored: Stored<T> = parse(&fs::read(&path).at(&path)?, path.clone())?;
+            file.try_lock().map_err(|_| Error::Locked(name(&path)))?;
+            let stored: Stored<T> = self.parse(&fs::read(&path).at(&path)?, &path)?;
             let pledge = Pledge { made: stored.made, path, _lock: file };
             if stored.boot == self.boot { Ok(Some(pledge)) } else { pledge.redeem().map(|()| None) }
         };
-        let wanted = names.filter(|name| name.starts_with(kind) && name.ends_with(".json"));
+        let wanted = self.files().into_iter().flatten().filter(|path| name(path).starts_with(kind));
         wanted.map(open).filter_map(Result::transpose).collect()
     }
 }

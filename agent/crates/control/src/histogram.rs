@@ -25,6 +25,20 @@ impl Histogram {
         });
     }
 
+    /// Merges many in one pass.
+    pub(crate) fn sum<'a>(all: impl Iterator<Item = &'a Self>) -> Self {
+        let mut counts = [0_i32; buckets::COUNT];
+        for (bucket, count) in all.flat_map(|each| &each.0) {
+            let sum = &mut counts[usize::from(*bucket)];
+            *sum = sum.saturating_add(*count);
+        }
+        Self((0..).zip(counts).filter(|(_, count)| *count != 0).collect())
+    }
+
+    pub(crate) fn shrink(&mut self) {
+        self.0.shrink_to_fit();
+    }
+
     /// The same samples, each longer by `us`.
     pub(crate) fn delayed(&self, us: u32) -> Self {
         let later = |(start, end, count): (f64, f64, f64)| {

@@ -1,5 +1,6 @@
 //! The last half minute of samples, in slots of about a second.
 
+use crate::histogram::Histogram;
 use crate::sample::Sample;
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -8,6 +9,8 @@ use trimtab_abi::Count;
 pub const HORIZON: Duration = Duration::from_secs(30);
 /// Under a second, so that samples taken each second fill one slot each.
 const SLOT: Duration = Duration::from_millis(900);
+/// The slots that it holds when samples come each second.
+const FULL: usize = HORIZON.as_secs() as usize + 1;
 
 #[derive(Clone, Debug, Default)]
 pub struct Slot {
@@ -30,6 +33,8 @@ impl History {
     pub fn push(&mut self, sample: &Sample, target: Option<Duration>) -> bool {
         if self.slots.front().is_none_or(|slot| slot.sample.span >= SLOT) {
             self.slots.truncate(self.last(HORIZON - SLOT).count());
+            // Doubling would leave half of it unused.
+            self.slots.reserve_exact(Ord::max(1, FULL.saturating_sub(self.slots.len())));
             self.slots.push_front(Slot::default());
         }
         let slot = &mut self.slots[0];
@@ -37,6 +42,10 @@ impl History {
         slot.timed += sample.latency.count();
         slot.slow += target.map_or(0.0, |target| sample.latency.count_above(target));
         let complete = slot.sample.span >= SLOT;
+        if complete {
+            slot.sample.latency.shrink();
+            slot.sample.run_queue.shrink();
+        }
         self.stale = self.stale.min(sample.in_flight);
         if complete && sample.count(Count::Settled) > 0.0 && self.span() >= HORIZON - SLOT {
             self.stale =
@@ -65,9 +74,9 @@ impl History {
 
     /// The last `span` as one sample.
     pub fn merged(&self, span: Duration) -> Sample {
-        let mut merged = Sample::default();
-        self.last(span).for_each(|slot| merged.extend(&slot.sample));
-        Sample { in_flight: self.in_flight(), ..merged }
+        let latency = Histogram::sum(self.last(span).map(|slot| &slot.sample.latency));
+        let run_queue = Histogram::sum(self.last(span).map(|slot| &slot.sample.run_queue));
+        Sample { latency, run_queue, ..self.totals(span) }
     }
 
     /// The last `span` as one sample without its histograms, which is much cheaper.

@@ -3,32 +3,31 @@
 mod news;
 mod pods;
 mod replicas;
+mod ticks;
 
 use super::feed::{Event, Period};
 use super::found::Found;
 use super::host::Host;
 use super::roster::{Member, Roster};
+use super::scribe::Scribe;
 use super::self_test;
 use super::tracked::Tracked;
 use crate::config::{Config, MAX_SERVICES, Service};
 use anyhow::{Result, ensure};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use std::collections::BTreeMap;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use tracing::warn;
-use trimtab_abi::Alarm;
 use trimtab_control::outlook::Outlook;
 use trimtab_control::{Learned, Mode, Node, Report, ServiceId, Spec};
-use trimtab_linux::Error;
+use trimtab_linux::{Error, priority};
 
+/// Each so many services add one to the host's leisure.
+const CROWD: usize = 100;
 /// A reload can add this many services, or as many as there were at the start.
 const SPARE_SLOTS: usize = 64;
-const LONGEST_TICK: Duration = Duration::from_millis(200);
-/// Services that are due this soon are sampled together, to save a wakeup.
-const SLACK: Duration = Duration::from_millis(5);
 
 #[derive(Debug, serde::Serialize, serde::Deserialize)]
 pub struct ProbeReport {
@@ -103,7 +102,7 @@ impl Agent {
             let Some(Ok(instance)) = instance else { continue };
             let Ok(opened) = Found::open(service, instance, &mut self.host) else { continue };
             if let Err(error @ (Error::Locked(_) | Error::Protected { .. } | Error::ReadOnly(_))) =
-                found.insert(opened).take_control(service, &mut self.host)
+                found.insert(opened.into()).take_control(service, &mut self.host)
                 && !service.is_pattern()
             {
                 return Err(service.place.mistake(error).into());
@@ -126,7 +125,8 @@ impl Agent {
             || config.services.iter().filter(|service| service.spec.mode != Mode::Observe);
         let pods_write = config.kubernetes.as_ref().is_some_and(|it| it.mode != Mode::Observe);
         if (pods_write || writers().next().is_some()) && self.host.self_test != Some(Ok(())) {
-            let result = self_test::run(&self.host.tree, &mut self.host.probes, &self.program);
+            let Host { tree, probes, .. } = &mut self.host;
+            let result = priority::lend(|| self_test::run(tree, probes, &self.program));
             self.host.self_test = Some(result.map_err(|error| format!("{error:#}")));
         }
         self.host.can_give_way = writers().any(|service| service.spec.best_effort);
@@ -161,8 +161,8 @@ impl Agent {
                 return true;
             }
             self.node.renew(*id, member.service.spec.clone());
-            (tracked.member, tracked.due) = (member, Duration::ZERO);
-            tracked.found.iter_mut().for_each(Found::survey_soon);
+            tracked.member = member;
+            tracked.reconsider(&mut self.host);
             true
         });
         for member in members.into_iter().flatten() {
@@ -171,25 +171,19 @@ impl Agent {
             self.node.set_paused(id, (self.pauses)(&spec.name));
             self.tracked.insert(id, Tracked::new(member));
         }
-    }
-
-    /// When this is readable, a tick is due.
-    pub fn descriptor(&self) -> BorrowedFd<'_> {
-        self.wakeups.0.as_fd()
-    }
-
-    pub fn next_due(&self) -> Instant {
-        let idle = self.start.elapsed() + Duration::from_secs(60);
-        self.start + self.tracked.values().map(|tracked| tracked.due).min().unwrap_or(idle)
+        self.host.leisure = 1 + (self.tracked.len() / CROWD) as u32;
     }
 
     /// Puts back at once the originals of each service that is paused, and of those found later.
     pub fn set_pauses(&mut self, pauses: Pauses) {
         let mut paused = Vec::new();
-        for (id, tracked) in &self.tracked {
+        for (id, tracked) in &mut self.tracked {
             let is_paused = pauses(tracked.name());
             self.node.set_paused(*id, is_paused);
-            paused.extend(is_paused.then_some(*id));
+            if is_paused {
+                tracked.found.iter_mut().for_each(|found| found.withdraw(&mut self.host));
+                paused.push(*id);
+            }
         }
         self.pauses = pauses;
         // The second step reads back what the first did.
@@ -201,23 +195,25 @@ impl Agent {
         for (id, tracked) in &mut self.tracked {
             if tracked.name() == name || tracked.member.listed_name() == name {
                 self.node.renew(*id, tracked.member.service.spec.clone());
-                tracked.found.iter_mut().for_each(Found::survey_soon);
+                tracked.reconsider(&mut self.host);
             }
         }
     }
 
-    /// Takes the forecast and plan for a service. They stand until the next, or `None`.
-    pub fn foresee(&mut self, name: &str, outlook: Option<Outlook>) {
-        self.id(name).into_iter().for_each(|id| self.node.foresee(id, outlook.clone()));
+    /// Takes each service's forecast and plan, by its name. They stand until the next.
+    pub fn foresee(&mut self, outlook: impl Fn(&str) -> Option<Outlook>) {
+        self.tracked.iter().for_each(|(id, it)| self.node.foresee(*id, outlook(it.name())));
     }
 
-    /// Takes what an earlier run learned of a service. Call it before the first tick.
-    pub fn recall(&mut self, name: &str, learned: Learned) {
-        self.id(name).into_iter().for_each(|id| self.node.recall(id, learned.clone()));
+    /// Takes what an earlier run learned of each service. Call it before the first tick.
+    pub fn recall(&mut self, mut learned: BTreeMap<String, Learned>) {
+        for (id, tracked) in &self.tracked {
+            learned.remove(tracked.name()).into_iter().for_each(|it| self.node.recall(*id, it));
+        }
     }
 
-    fn id(&self, name: &str) -> Option<ServiceId> {
-        self.tracked.iter().find(|(_, it)| it.name() == name).map(|(id, _)| *id)
+    pub fn scribe(&self) -> &Scribe {
+        &self.host.scribe
     }
 
     /// The config of each service, with a pattern's instances apart.
@@ -244,40 +240,6 @@ impl Agent {
             Some(Period { report, learned, cause, policy, tally: self.node.take_tally(*id)? })
         };
         self.tracked.iter().filter_map(period).collect()
-    }
-
-    /// Steps each service that has raised an alarm, and then each that is due.
-    pub fn tick(&mut self) {
-        self.answer_alarms();
-        self.hear();
-        let (start, soon) = (Instant::now(), self.start.elapsed() + SLACK);
-        let due = self.tracked.iter().filter(|(_, tracked)| tracked.due <= soon).map(|(id, _)| *id);
-        // The rest stay due, so that heartbeats go out between ticks however many there are.
-        for id in Vec::from_iter(due).into_iter().take_while(|_| start.elapsed() < LONGEST_TICK) {
-            self.step(id, None);
-            self.answer_alarms();
-        }
-        self.hear();
-        self.host.probes.flush_log();
-    }
-
-    fn answer_alarms(&mut self) {
-        // A service gets one step for its latest alarm about CPU, and one for the shaper's.
-        let key = |alarm: Alarm| ((alarm.slot, alarm.kind == Alarm::SHAPED), alarm);
-        let alarms: BTreeMap<_, _> = self.host.probes.take_alarms().into_iter().map(key).collect();
-        for alarm in alarms.into_values() {
-            let owns =
-                |it: &Tracked| it.found.as_ref().is_some_and(|found| found.slot() == alarm.slot);
-            if let Some((id, _)) = self.tracked.iter().find(|(_, tracked)| owns(tracked)) {
-                self.step(*id, Some(alarm));
-            }
-        }
-    }
-
-    fn step(&mut self, id: ServiceId, alarm: Option<Alarm>) {
-        if let Some(tracked) = self.tracked.get_mut(&id) {
-            self.events.extend(tracked.step(id, alarm, &mut self.node, &mut self.host, self.start));
-        }
     }
 
     pub fn reports(&self) -> Vec<Report> {

@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::{error, warn};
 use trimtab_linux::cgroup::Tree;
-use trimtab_linux::{Error, Journal};
+use trimtab_linux::{Error, Journal, priority};
 
 pub const HEARTBEAT: Duration = Duration::from_millis(500);
 /// Counted as separate waits, so that a pause of the whole machine is not taken for a hang.
@@ -145,6 +145,8 @@ impl Duty {
     fn new(state_dir: &Path) -> Result<Self> {
         // Under a name of its own, it survives `pkill -9 -x trimtab`.
         nix::sys::prctl::set_name(c"trimtab-guard")?;
+        // The agent logs why this fails, if it does.
+        priority::hurry(priority::Rank::Guardian).ok();
         Ok(Self { tree: Tree::discover()?, journal: Journal::new(state_dir)? })
     }
 

@@ -1,5 +1,6 @@
 //! What all services share.
 
+use super::scribe::Scribe;
 use std::collections::BTreeMap;
 use std::path::Path;
 use tracing::{error, warn};
@@ -18,6 +19,9 @@ pub struct Host {
     pub comings: Comings,
     pub directory: Directory,
     pub shaper: Shaper,
+    pub scribe: Scribe,
+    /// Multiplies the time between surveys and searches, so that hundreds of services stay cheap.
+    pub leisure: u32,
     /// Absent until a service may be written.
     pub self_test: Option<Result<(), String>>,
     /// Whether best-effort work is there to give way, so that every stall is worth seeing at once.
@@ -40,6 +44,8 @@ impl Host {
             comings: Comings::new()?,
             directory: Directory::start()?,
             shaper: Shaper::default(),
+            scribe: Scribe::start()?,
+            leisure: 1,
             self_test: None,
             can_give_way: false,
             slices: BTreeMap::new(),

@@ -9,6 +9,7 @@ mod manager;
 mod pauses;
 pub mod roster;
 mod running;
+mod scribe;
 mod self_test;
 pub mod socket;
 mod status;
@@ -33,11 +34,12 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
 use tokio::net::unix::pipe::Receiver;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::{MissedTickBehavior, interval, sleep_until};
+use tokio::time::{MissedTickBehavior, interval_at, sleep_until};
 use tracing::info;
 use trimtab_cluster::Planners;
 use trimtab_control::Cores;
 use trimtab_linux::cgroup::Tree;
+use trimtab_linux::priority::{Rank, hurry};
 
 pub fn run(path: &Path, planners: Planners) -> Result<()> {
     let config = Config::load(path)?;
@@ -63,10 +65,15 @@ async fn serve(path: &Path, config: Config, planners: Planners) -> Result<()> {
     let wakeup = Wakeup::new(daemon.agent.descriptor())?;
     let paces = [crate::history::PERIOD, guardian::HEARTBEAT, crate::fleet::PULSE];
     let [mut period, mut heartbeat, mut pulse] = paces.map(|every| {
-        let mut timer = interval(every);
-        timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut timer = interval_at(daemon.agent.started_at().into(), every);
+        timer.set_missed_tick_behavior(MissedTickBehavior::Skip);
         timer
     });
+    if let Err(why) = hurry(Rank::Loop) {
+        info!(
+            "the loop has no real-time priority, so on a saturated node it needs a high CPU weight: {why}"
+        );
+    }
     let mut manager = Manager::ready();
     loop {
         tokio::select! {
@@ -80,9 +87,7 @@ async fn serve(path: &Path, config: Config, planners: Planners) -> Result<()> {
             _ = pulse.tick(), if daemon.has_replicas() => daemon.pulse(),
             // A refusal is logged, and shown in the status.
             _ = reload.recv() => drop(daemon.reload()),
-            Some((request, reply)) = server.requests.recv() => {
-                reply.send(daemon.answer(&request)).ok();
-            }
+            Some((request, reply)) = server.requests.recv() => daemon.answer(&request, reply),
         }
         daemon.pass_on_events();
     }

@@ -9,6 +9,7 @@ use std::path::Path;
 
 const FILE: &str = "pauses.json";
 const VERSION: u32 = 1;
+const MAX_MIB: u64 = 1;
 
 /// The narrowest word holds: that on a pattern's `NAME/INSTANCE`, then on its name, then on all.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,7 +72,7 @@ impl Paused {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        let stored: Stored = match std::fs::read(path) {
+        let stored: Stored = match trimtab_linux::file::read(path, MAX_MIB) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
             bytes => serde_json::from_slice(&bytes?)?,
         };

@@ -1,7 +1,7 @@
 //! The agent with all that it feeds, and what an operator can ask of them.
 
 use super::feed::Period;
-use super::socket::Request;
+use super::socket::{Reply, Request};
 use super::{Agent, Paused, Status};
 use crate::config::Config;
 use crate::fleet::{Fleet, Setup};
@@ -53,9 +53,7 @@ impl Daemon {
             restored: Paused::default(),
             config,
         };
-        for (name, learned) in daemon.recorder.learned() {
-            daemon.agent.recall(&name, learned);
-        }
+        daemon.agent.recall(daemon.recorder.learned().into_iter().collect());
         daemon.apply_pauses();
         info!(
             version = env!("CARGO_PKG_VERSION"),
@@ -104,7 +102,21 @@ impl Daemon {
         self.recorder.events(events);
     }
 
-    pub fn answer(&mut self, request: &Request) -> Result<Status> {
+    /// A pause takes effect at once, even if it cannot be saved, and is answered once it has been.
+    pub fn answer(&mut self, request: &Request, reply: Reply) {
+        match (self.obey(request), request) {
+            (Ok(status), Request::Pause(_) | Request::Resume(_)) => {
+                let state_dir = self.config.state_dir.clone();
+                self.agent.scribe().run(move || {
+                    let saved = status.paused.save(&state_dir).map(|()| status);
+                    reply.send(saved.context("it is done, but only until a restart")).ok();
+                });
+            }
+            (answer, _) => drop(reply.send(answer)),
+        }
+    }
+
+    fn obey(&mut self, request: &Request) -> Result<Status> {
         match request {
             Request::Status => {}
             Request::Peers => self.fleet.ask_around(),
@@ -158,7 +170,6 @@ impl Daemon {
         Ok(())
     }
 
-    /// It takes effect even if it cannot be saved.
     fn pause(&mut self, names: &[String], paused: bool) -> Result<()> {
         let running: Vec<_> = self.agent.names().map(String::from).collect();
         self.paused.check(names, &running.iter().map(String::as_str).collect::<Vec<_>>())?;
@@ -171,7 +182,7 @@ impl Daemon {
         self.apply_pauses();
         let whom = if names.is_empty() { "every service".into() } else { format!("{names:?}") };
         info!("{} {whom} on request", if paused { "paused" } else { "resumed" });
-        self.paused.save(&self.config.state_dir).context("it is done, but only until a restart")
+        Ok(())
     }
 
     fn apply_pauses(&mut self) {

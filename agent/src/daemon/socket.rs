@@ -6,15 +6,18 @@ use anyhow::{Context, Result, bail, ensure};
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Semaphore, mpsc, oneshot};
 
 const NAME: &str = "control.sock";
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// Room for every service by name.
 const MAX_REQUEST_BYTES: u64 = 1 << 20;
+/// For root, and as many again for others, who so cannot crowd root out.
+const MAX_CONNECTIONS: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -35,7 +38,8 @@ struct Refusal {
     error: String,
 }
 
-type Asked = (Request, oneshot::Sender<Result<Status>>);
+pub type Reply = oneshot::Sender<Result<Status>>;
+type Asked = (Request, Reply);
 
 pub struct Server {
     path: PathBuf,
@@ -51,17 +55,7 @@ impl Server {
             .with_context(|| format!("cannot listen on {}", path.display()))?;
         std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600))?;
         let (sender, requests) = mpsc::channel(8);
-        tokio::spawn(async move {
-            loop {
-                match listener.accept().await {
-                    Ok((stream, _)) => drop(tokio::spawn(tokio::time::timeout(
-                        TIMEOUT,
-                        answer(stream, sender.clone()),
-                    ))),
-                    Err(_) => tokio::time::sleep(TIMEOUT / 50).await,
-                }
-            }
-        });
+        tokio::spawn(accept(listener, sender));
         Ok(Self { path, requests })
     }
 }
@@ -72,21 +66,44 @@ impl Drop for Server {
     }
 }
 
-async fn answer(mut stream: UnixStream, agent: mpsc::Sender<Asked>) -> Result<()> {
-    let reply = match forward(&mut stream, agent).await {
+async fn accept(listener: UnixListener, agent: mpsc::Sender<Asked>) {
+    let places = [(); 2].map(|()| Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            tokio::time::sleep(TIMEOUT / 50).await;
+            continue;
+        };
+        let trusted = stream.peer_cred().is_ok_and(|peer| super::is_trusted(peer.uid()));
+        if let Ok(place) = Arc::clone(&places[usize::from(trusted)]).try_acquire_owned() {
+            let answered = tokio::time::timeout(TIMEOUT, answer(stream, trusted, agent.clone()));
+            tokio::spawn(async move { (answered.await, drop(place)) });
+        } else if let Ok(stream) = stream.into_std() {
+            let error = format!("the agent is at its limit of {MAX_CONNECTIONS} connections");
+            serde_json::to_writer(stream, &Refusal { error }).ok();
+        }
+    }
+}
+
+async fn answer(mut stream: UnixStream, trusted: bool, agent: mpsc::Sender<Asked>) -> Result<()> {
+    let reply = match forward(&mut stream, trusted, agent).await {
         Ok(status) => serde_json::to_vec(&status),
         Err(error) => serde_json::to_vec(&Refusal { error: format!("{error:#}") }),
     };
     Ok(stream.write_all(&reply?).await?)
 }
 
-async fn forward(stream: &mut UnixStream, agent: mpsc::Sender<Asked>) -> Result<Status> {
-    let (user, mut line) = (stream.peer_cred()?.uid(), String::new());
+async fn forward(
+    stream: &mut UnixStream,
+    trusted: bool,
+    agent: mpsc::Sender<Asked>,
+) -> Result<Status> {
+    let mut line = String::new();
     BufReader::new(stream.take(MAX_REQUEST_BYTES)).read_line(&mut line).await?;
+    ensure!((line.len() as u64) < MAX_REQUEST_BYTES, "the request is over the limit of 1 MiB");
     let request = serde_json::from_str(&line).context("the agent does not know that request")?;
     // The socket's mode keeps others out, but an operator may widen it to let them see the status.
     let looks = matches!(request, Request::Status | Request::Peers);
-    ensure!(looks || super::is_trusted(user), "only root may change anything");
+    ensure!(looks || trusted, "only root may change anything");
     let (reply, status) = oneshot::channel();
     agent.send((request, reply)).await?;
     status.await?
@@ -114,9 +131,13 @@ pub fn ask(state_dir: &Path, request: Request) -> Result<Option<Status>> {
         }
     };
     stream.set_read_timeout(Some(TIMEOUT))?;
-    writeln!(stream, "{}", serde_json::to_string(&request)?)?;
+    // An agent that refuses hangs up without reading, so its answer may come with either error.
+    let sent = writeln!(stream, "{}", serde_json::to_string(&request)?);
     let mut reply = Vec::new();
-    stream.read_to_end(&mut reply).context("the agent did not answer")?;
+    let read = stream.read_to_end(&mut reply);
+    if reply.is_empty() {
+        sent.and(read).context("the agent did not answer")?;
+    }
     serde_json::from_slice(&reply).or_else(|error| match serde_json::from_slice(&reply) {
         Ok(Refusal { error }) => bail!(error),
         Err(_) => {

@@ -10,36 +10,53 @@ const SAVINGS: f64 = 3.0;
 /// The most for one round, so that the next is not kept waiting.
 const ROUND: f64 = 0.5;
 
+/// Two accounts, in CPU seconds. Either is overdrawn by a piece of work that was begun in credit.
 pub struct Budget {
-    /// In CPU seconds, when the round began and the thread's clock stood at `mark`.
-    balance: f64,
+    chores: f64,
+    /// It has half of the income unless chores are in debt, and all that they cannot save.
+    training: f64,
+    /// The thread's clock when an account was last charged.
     mark: f64,
     paid_at: Instant,
 }
 
 impl Budget {
     pub fn new() -> Self {
-        Self { balance: SAVINGS, mark: thread_seconds(), paid_at: Instant::now() }
+        Self { chores: SAVINGS, training: 0.0, mark: thread_seconds(), paid_at: Instant::now() }
     }
 
     pub fn begin_round(&mut self, services: usize) {
+        self.training -= self.take_spent();
         let share = INCOME.0 + INCOME.1 * services as f64;
-        let income = share * self.paid_at.elapsed().as_secs_f64();
-        let balance = (self.balance - self.spent()).min(SAVINGS) + income.min(ROUND);
-        *self = Self { balance, ..Self::new() };
+        let waited = std::mem::replace(&mut self.paid_at, Instant::now()).elapsed();
+        let income = (share * waited.as_secs_f64()).min(ROUND);
+        let saved =
+            if self.chores > 0.0 { income / 2.0 } else { income }.min(SAVINGS - self.chores);
+        self.chores += saved;
+        self.training = self.training.min(0.0) + income - saved;
     }
 
     pub fn allows_chores(&self) -> bool {
-        self.spent() < self.balance.min(ROUND)
+        self.spent() < self.chores.min(ROUND)
     }
 
-    /// Training has only what could not be saved anyway.
+    /// The rest of the round is training's.
+    pub fn end_chores(&mut self) {
+        self.chores -= self.take_spent();
+    }
+
     pub fn allows_training(&self) -> bool {
-        self.spent() < self.balance - SAVINGS
+        self.spent() < self.training
     }
 
     fn spent(&self) -> f64 {
         thread_seconds() - self.mark
+    }
+
+    fn take_spent(&mut self) -> f64 {
+        let spent = self.spent();
+        self.mark += spent;
+        spent
     }
 }
 

@@ -76,12 +76,7 @@ impl Foresight {
         self.rounds.try_send(Round { at, unix_seconds: crate::history::now(), notes }).ok();
 
         let outlooks = self.outlooks(at);
-        for Period { report, .. } in periods {
-            let outlook = outlooks.and_then(|outlooks| outlooks.get(&report.name));
-            if outlook != report.forecast.as_ref() {
-                agent.foresee(&report.name, outlook.cloned());
-            }
-        }
+        agent.foresee(|name| outlooks?.get(name).cloned());
     }
 
     /// Says how long a replica took, from being ordered until it served. Whatever starts replicas

@@ -2,7 +2,7 @@
 
 use super::shelf::Stored;
 use super::starts::Starts;
-use crate::history::Point;
+use crate::history::Arrivals;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use std::time::Duration;
@@ -99,12 +99,12 @@ impl Model {
     }
 
     /// Learns from the history up to `now`. A span of many minutes counts as that many alike.
-    pub fn catch_up(&mut self, points: &[Point], now: i64) {
-        let ends = points.iter().skip(1).map(|next| next.at).chain([now]);
-        for (Point { at, sums }, next) in points.iter().zip(ends) {
-            let end = (at + (sums.seconds() as i64 - 30).max(1)).min(next).min(now);
+    pub fn catch_up(&mut self, spans: &[Arrivals], now: i64) {
+        let ends = spans.iter().skip(1).map(|next| next.at).chain([now]);
+        for (span @ Arrivals { at, seconds, .. }, next) in spans.iter().zip(ends) {
+            let end = (at + (*seconds as i64 - 30).max(1)).min(next).min(now);
             for at in (*at..end).step_by(60) {
-                self.record(at, sums.requests_per_second(), sums.seconds().min(60.0));
+                self.record(at, span.rate(), seconds.min(60.0));
             }
         }
     }

@@ -9,12 +9,13 @@ use flate2::{Compression, Crc};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 use tracing::warn;
 use trimtab_forecast::MEMORY;
+use trimtab_linux::file::open;
 
 const MAGIC: &str = "trimtab-model ";
 const FORMAT: u32 = 1;
@@ -38,7 +39,7 @@ impl Shelf {
     /// A damaged file is set aside, and one of a newer format is left as it is.
     pub fn load<T: Stored>(&mut self, service: &str) -> Option<T> {
         let path = self.path::<T>(service);
-        let mut file = BufReader::new(File::open(&path).ok()?);
+        let mut file = BufReader::new(open(&path).ok()?);
         match format(&mut file) {
             Some(newer) if newer > FORMAT => {
                 self.log_once(path, &format!("has format {newer} and this version knows {FORMAT}, so it is left untouched"));
@@ -122,13 +123,13 @@ fn format(file: &mut impl BufRead) -> Option<u32> {
 }
 
 fn is_newer(path: &Path) -> bool {
-    File::open(path).is_ok_and(|file| format(&mut BufReader::new(file)) > Some(FORMAT))
+    open(path).is_ok_and(|file| format(&mut BufReader::new(file)) > Some(FORMAT))
 }
 
 fn decode<T: Stored>(file: impl BufRead) -> Result<T> {
     let mut json = Vec::new();
     GzDecoder::new(file).take(MOST_BYTES).read_to_end(&mut json)?;
-    ensure!((json.len() as u64) < MOST_BYTES, "it is too large");
+    ensure!((json.len() as u64) < MOST_BYTES, "it is over the limit of 4 MiB, unpacked");
     Ok(serde_json::from_slice(&json)?)
 }
 

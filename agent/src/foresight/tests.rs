@@ -3,7 +3,7 @@ use super::shelf::Shelf;
 use super::starts::Starts;
 use super::tutor::Tutor;
 use super::*;
-use crate::history::{Point, Step, Store, Sums};
+use crate::history::{Arrivals, Step, Store, Sums};
 use std::fs;
 use std::path::PathBuf;
 use trimtab_control::Cores;
@@ -12,11 +12,11 @@ const DAY: i64 = 86_400;
 const MIDNIGHT: i64 = 20_000 * DAY;
 
 /// Four days as the history keeps them, with half an hour of six times the load from `rise` daily.
-fn history(now: i64, rise: i64) -> Vec<Point> {
+fn history(now: i64, rise: i64) -> Vec<Arrivals> {
     let rate = |at: i64| if (at - rise).rem_euclid(DAY) < 1800 { 240.0 } else { 38.0 } + (at / 60 * 7 % 5) as f64;
     let point = |at: i64, seconds: i64| {
         let requests = (at..at + seconds).step_by(60).map(|at| 60.0 * rate(at)).sum();
-        Point { at, sums: Sums::steady(seconds as f64, requests, Cores(0.1)) }
+        Arrivals { at, seconds: seconds as f64, requests }
     };
     let fine = Step::QuarterHour.floor(now - Step::Minute.kept());
     let old = (fine - 3 * DAY..fine).step_by(900).map(|at| point(at, 900));

@@ -110,7 +110,9 @@ impl Tutor {
         shelf: &mut Shelf,
         now: i64,
     ) -> Result<()> {
-        let Some(lstm) = training.advance()? else {
+        let trained = training.advance()?;
+        debug!(service = name, "trained its LSTM for an iteration");
+        let Some(lstm) = trained else {
             self.lesson = Some((name, training));
             return Ok(());
         };
@@ -125,11 +127,9 @@ fn loads(state_dir: &Path, name: &str, now: i64, seconds: i64) -> Result<Vec<Opt
     let (reader, since) = (Reader::open(state_dir)?, STEP.floor(now) - seconds);
     let service = reader.service(name)?.context("it has no history")?;
     let mut loads = vec![None; (seconds / STEP.seconds()) as usize];
-    for point in
-        reader.series(&service, since, STEP)?.iter().filter(|point| point.sums.seconds() > 0.0)
-    {
-        if let Some(load) = loads.get_mut(((point.at - since) / STEP.seconds()) as usize) {
-            *load = Some(point.sums.requests_per_second());
+    for span in reader.arrivals(&service, since, STEP)?.iter().filter(|span| span.seconds > 0.0) {
+        if let Some(load) = loads.get_mut(((span.at - since) / STEP.seconds()) as usize) {
+            *load = Some(span.rate());
         }
     }
     Ok(loads)

@@ -7,7 +7,7 @@ use super::model::Model;
 use super::shelf::Shelf;
 use super::tutor::Tutor;
 use super::{Answer, Round};
-use crate::history::{self, Point, Reader};
+use crate::history::{self, Arrivals, Reader};
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, SyncSender};
@@ -51,6 +51,7 @@ impl Worker {
             self.adopt(round.unix_seconds);
             answers.try_send(self.answer(&round)).ok();
             self.save(round.unix_seconds);
+            self.budget.end_chores();
             while self.budget.allows_training()
                 && self.tutor.work(&mut self.shelf, round.unix_seconds)
             {}
@@ -78,12 +79,15 @@ impl Worker {
             }
             let found = service.model.take().or_else(|| self.shelf.load::<Model>(name));
             let mut model = match found {
-                Some(model) if model.fits(now) => model,
+                Some(model) if model.fits(now) => {
+                    service.saved_at = model.known_until();
+                    model
+                }
                 other => Model::new(other.map(|model| model.starts).unwrap_or_default()),
             };
             let since = model.known_until().unwrap_or(now - MEMORY.as_secs().cast_signed());
             match reader.get_or_insert_with(|| Reader::open(&self.state_dir)) {
-                Ok(reader) => model.catch_up(&points(reader, name, since), now),
+                Ok(reader) => model.catch_up(&arrivals(reader, name, since), now),
                 Err(why) => debug!("{name:?} is forecast from now on: {why}"),
             }
             service.adopt(model);
@@ -119,9 +123,9 @@ impl Worker {
     }
 }
 
-fn points(reader: &Reader, name: &str, since: i64) -> Vec<Point> {
+fn arrivals(reader: &Reader, name: &str, since: i64) -> Vec<Arrivals> {
     let read = || -> Result<_, history::Error> {
-        reader.service(name)?.map(|service| reader.finest_series(&service, since)).transpose()
+        reader.service(name)?.map(|service| reader.finest_arrivals(&service, since)).transpose()
     };
     let read = read().inspect_err(|why| warn!("cannot learn {name:?} from the history: {why}"));
     read.ok().flatten().unwrap_or_default()

@@ -12,6 +12,8 @@ pub const FILE_NAME: &str = "history.db";
 /// SQLite refuses to grow the file past this. Tidying keeps it well below.
 pub const MAX_BYTES: i64 = 165_000_000;
 pub(super) const PAGE_BYTES: i64 = 4096;
+/// Room for the inner pages and one period's rows. The kernel caches the rest.
+const CACHE_KIB: i64 = 512;
 const FORMAT: i64 = 1;
 /// "trim" in ASCII.
 const APPLICATION: i64 = 0x7472_696d;
@@ -101,6 +103,7 @@ fn connect(path: &Path, access: OpenFlags) -> Result<Connection> {
     // Otherwise merely closing would write to a damaged or newer file.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     db.busy_timeout(Duration::from_secs(1))?;
+    db.execute_batch(&format!("PRAGMA cache_size = -{CACHE_KIB}"))?;
     Ok(db)
 }
 

@@ -20,7 +20,7 @@ pub use distribution::Distribution;
 pub use entry::{Entry, Kind};
 pub use file::{Error, FILE_NAME, MAX_BYTES, check_disk};
 pub use profile::Profile;
-pub use reader::{Known, Point, Reader};
+pub use reader::{Arrivals, Known, Point, Reader};
 pub use recorder::Recorder;
 pub use step::Step;
 pub use store::Store;

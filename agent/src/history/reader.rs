@@ -23,6 +23,21 @@ pub struct Point {
     pub sums: Sums,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Arrivals {
+    /// The start of its span.
+    pub at: i64,
+    /// For how long the service was watched.
+    pub seconds: f64,
+    pub requests: f64,
+}
+
+impl Arrivals {
+    pub fn rate(&self) -> f64 {
+        self.requests / self.seconds.max(1e-3)
+    }
+}
+
 pub struct Reader {
     db: Connection,
 }
@@ -72,29 +87,51 @@ impl Reader {
     /// Oldest first, from the span that holds `since`. A span in which the service was not watched
     /// is left out, and the last may be incomplete: see [`Sums::seconds`].
     pub fn series(&self, service: &Known, since: i64, step: Step) -> Result<Vec<Point>> {
-        let mut select = self.db.prepare_cached(&format!(
-            "SELECT spans.at, {} FROM spans CROSS JOIN samples USING (step, at)
-             WHERE spans.step <= ?1 AND (spans.step = ?1 OR NOT rolled) AND spans.at >= ?2
-                 AND service = ?3",
-            Sums::COLUMNS
-        ))?;
-        let mut rows = select.query([step.seconds(), step.floor(since), service.id])?;
-        let mut spans: BTreeMap<i64, Sums> = BTreeMap::new();
-        while let Some(row) = rows.next()? {
-            spans.entry(step.floor(row.get(0)?)).or_default().merge(&Sums::read(row)?);
-        }
+        let add = |sums: &mut Sums, row: &Row| Sums::read(row).map(|more| sums.merge(&more));
+        let spans = self.spans((service, since, step), Sums::COLUMNS, add)?;
         Ok(spans.into_iter().map(|(at, sums)| Point { at, sums }).collect())
     }
 
+    /// The same spans with only their requests, in a hundredth of the memory.
+    pub fn arrivals(&self, service: &Known, since: i64, step: Step) -> Result<Vec<Arrivals>> {
+        let add = |(watched_ms, requests): &mut (f64, f64), row: &Row| {
+            *watched_ms += row.get::<_, f64>(1)?;
+            row.get(2).map(|more: f64| *requests += more)
+        };
+        let spans = self.spans((service, since, step), "watched_ms, requests", add)?;
+        let arrivals = |(at, (ms, requests))| Arrivals { at, seconds: ms / 1e3, requests };
+        Ok(spans.into_iter().map(arrivals).collect())
+    }
+
+    /// `add` is given each row's time, and then `columns`.
+    fn spans<T: Default>(
+        &self,
+        (service, since, step): (&Known, i64, Step),
+        columns: &str,
+        add: impl Fn(&mut T, &Row) -> rusqlite::Result<()>,
+    ) -> Result<BTreeMap<i64, T>> {
+        let mut select = self.db.prepare_cached(&format!(
+            "SELECT spans.at, {columns} FROM spans CROSS JOIN samples USING (step, at)
+             WHERE spans.step <= ?1 AND (spans.step = ?1 OR NOT rolled) AND spans.at >= ?2
+                 AND service = ?3"
+        ))?;
+        let mut rows = select.query([step.seconds(), step.floor(since), service.id])?;
+        let mut spans = BTreeMap::new();
+        while let Some(row) = rows.next()? {
+            add(spans.entry(step.floor(row.get(0)?)).or_default(), row)?;
+        }
+        Ok(spans)
+    }
+
     /// The same with each age at the finest step that has it, so that later spans are shorter.
-    pub fn finest_series(&self, service: &Known, mut since: i64) -> Result<Vec<Point>> {
+    pub fn finest_arrivals(&self, service: &Known, mut since: i64) -> Result<Vec<Arrivals>> {
         let (mut all, finest) = (Vec::new(), self.finest_step(since)?);
         for step in Step::ALL.into_iter().rev().filter(|step| *step <= finest) {
             let finer = "SELECT min(at) FROM spans WHERE step = (SELECT max(step) FROM spans WHERE step < ?1)";
             let finer: Option<i64> =
                 self.db.query_row(finer, [step.seconds()], |row| row.get(0))?;
             let until = finer.map(|oldest| step.floor(oldest + step.seconds() - 1));
-            let points = self.series(service, since, step)?.into_iter();
+            let points = self.arrivals(service, since, step)?.into_iter();
             all.extend(points.filter(|point| until.is_none_or(|until| point.at < until)));
             let Some(until) = until else { break };
             since = since.max(until);

@@ -6,6 +6,8 @@ use super::Step;
 use super::file::{PAGE_BYTES, Result};
 use crate::config::MAX_SERVICES;
 use rusqlite::Connection;
+use std::cmp::Reverse;
+use std::collections::HashMap;
 
 /// What the history may hold.
 #[derive(Clone, Copy, Debug)]
@@ -89,16 +91,32 @@ impl Tidier {
     /// Keeps the latest of each service, kind and resource in turn, until the budget is spent. So a
     /// decision a second never pushes out a quiet service's decisions, or its own changes of state.
     fn cull_events(&mut self, db: &Connection) -> Result<()> {
-        let cull = "DELETE FROM events WHERE id IN (SELECT id FROM events ORDER BY
-                        row_number() OVER (PARTITION BY service, kind, resource ORDER BY id DESC), id DESC
-                    LIMIT -1 OFFSET ?1)";
         let keep = (self.share.sqrt() * self.budget.events as f64) as i64;
         if db.query_row("SELECT count(*) > ?1 FROM events", [keep], |row| row.get(0))? {
-            db.execute(cull, [keep])?;
+            let mut turns = turns(db)?;
+            turns.sort_unstable();
+            let mut delete = db.prepare_cached("DELETE FROM events WHERE id = ?1")?;
+            let culled = turns.split_at_mut_checked(keep as usize).unwrap_or_default().1;
+            // In the order of the file, so that each page is written once.
+            culled.sort_unstable_by_key(|(_, id)| *id);
+            culled.iter().try_for_each(|(_, Reverse(id))| delete.execute([id]).map(drop))?;
         }
         self.unculled = 0;
         Ok(())
     }
+}
+
+/// For each event, how many of its service, kind and resource are later, and its id. SQLite's
+/// `row_number` would take several times the memory.
+fn turns(db: &Connection) -> Result<Vec<(u32, Reverse<i64>)>> {
+    let mut later: HashMap<(i64, String, Option<String>), u32> = HashMap::new();
+    let mut select =
+        db.prepare("SELECT service, kind, resource, id FROM events ORDER BY id DESC")?;
+    let turns = select.query_map([], |row| {
+        let count = later.entry((row.get(0)?, row.get(1)?, row.get(2)?)).or_default();
+        Ok((std::mem::replace(count, *count + 1), Reverse(row.get(3)?)))
+    })?;
+    Ok(turns.collect::<rusqlite::Result<_>>()?)
 }
 
 fn used_bytes(db: &Connection) -> Result<i64> {

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tempfile::tempdir;
 use trimtab::history::{
-    Budget, Distribution, Entry, Error, FILE_NAME, Kind, Point, Reader, Step, Store, Sums,
+    Budget, Distribution, Entry, Error, FILE_NAME, Kind, Reader, Step, Store, Sums,
 };
 use trimtab_control::{Cores, Statistic};
 
@@ -85,9 +85,9 @@ fn old_samples_are_only_at_coarser_steps() {
     let reader = Reader::open(folder.path()).unwrap();
     assert_eq!(reader.finest_step(end - 3600).unwrap(), Step::FiveSeconds);
     assert_eq!(reader.finest_step(0).unwrap(), Step::Minute);
-    let points = reader.finest_series(&reader.services().unwrap()[0], 0).unwrap();
-    assert_eq!(Point::total(&points).requests, 2 * (end - START - 20));
-    assert_eq!([&points[1], &points[points.len() - 1]].map(|it| it.sums.seconds()), [60.0, 5.0]);
+    let points = reader.finest_arrivals(&reader.services().unwrap()[0], 0).unwrap();
+    assert_eq!(points.iter().map(|it| it.requests as i64).sum::<i64>(), 2 * (end - START - 20));
+    assert_eq!([&points[1], &points[points.len() - 1]].map(|it| it.seconds), [60.0, 5.0]);
 }
 
 #[test]

@@ -33,6 +33,6 @@ pub fn inside<T: Send>(
     let enter = || {
         setns(namespace, CloneFlags::CLONE_NEWNET).map_err(io::Error::from).and_then(|()| make())
     };
-    let entered = std::thread::scope(|scope| scope.spawn(enter).join());
+    let entered = std::thread::scope(|scope| crate::priority::lend(|| scope.spawn(enter)).join());
     entered.map_err(|_| io::Error::other("cannot enter the namespace"))?
 }

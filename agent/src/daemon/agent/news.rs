@@ -39,9 +39,11 @@ impl Agent {
                         self.follow(false);
                     }
                 }
-                News::Reloaded => {
-                    self.tracked.values_mut().flat_map(|it| &mut it.found).for_each(Found::ask_soon)
-                }
+                News::Reloaded => self
+                    .tracked
+                    .values_mut()
+                    .flat_map(|it| &mut it.found)
+                    .for_each(|it| it.ask_soon()),
                 News::NotEnabled { slice, error } => {
                     self.host.not_enabled(&slice, error.to_string())
                 }

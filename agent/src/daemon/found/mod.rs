@@ -1,31 +1,28 @@
 //! A service's cgroup while it exists: its probes, its lock, and what the host allows it.
 
+mod first_write;
 mod managed;
 mod resources;
 mod search;
 mod shaping;
+mod survey;
 
 use super::host::Host;
 use crate::config::Service;
+use first_write::FirstWrite;
 use managed::Managed;
 use search::Search;
 use shaping::Shaping;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 use std::thread::JoinHandle;
 use std::time::Duration;
-use tracing::{error, info, warn};
+use tracing::{error, info};
 use trimtab_abi::{Count, Tripwire};
-use trimtab_control::{
-    Action, Command, Conditions, Declared, Knob, Mode, Reading, Resource, Watch,
-};
-use trimtab_linux::cgroup::{Cgroup, Coming, CpuFiles, Lineage};
+use trimtab_control::{Action, Command, Conditions, Declared, Knob, Reading, Resource, Watch};
+use trimtab_linux::cgroup::{Cgroup, Coming, CpuFiles, Gauges, Lineage};
 use trimtab_linux::probes::Watched;
 use trimtab_linux::{Claim, Error};
-use trimtab_workloads::{Controller, Instance, Owner};
-
-/// How often a cgroup's members, ancestors and probes are checked.
-const SURVEY: Duration = Duration::from_secs(3);
+use trimtab_workloads::{Instance, Owner};
 
 pub struct Found {
     pub cgroup: Cgroup,
@@ -33,7 +30,10 @@ pub struct Found {
     files: Option<CpuFiles>,
     /// Those of the ancestor that caps it.
     capping: Option<CpuFiles>,
+    gauges: Gauges,
+    /// The scribe has it during a `first_write`.
     claim: Option<Claim>,
+    first_write: Option<FirstWrite>,
     /// The latest. Its setting and knobs follow our own writes, so a change is someone else's.
     reading: Reading,
     conditions: Conditions,
@@ -70,7 +70,9 @@ impl Found {
             watched,
             files: None,
             capping: None,
+            gauges: Gauges::default(),
             claim: None,
+            first_write: None,
             conditions: Conditions::default(),
             lineage: Lineage::default(),
             processes: BTreeSet::new(),
@@ -106,11 +108,6 @@ impl Found {
         self.claim.as_ref().is_none_or(Claim::is_untouched) && !self.shaping.is_active()
     }
 
-    pub fn survey_soon(&mut self) {
-        self.survey_at = Duration::ZERO;
-        self.refusals.values_mut().for_each(|(_, retry_at)| *retry_at = Duration::ZERO);
-    }
-
     pub fn ask_soon(&mut self) {
         self.managed.iter_mut().for_each(|managed| managed.poll_at = Duration::ZERO);
     }
@@ -142,8 +139,7 @@ impl Found {
         host: &mut Host,
         now: Duration,
     ) -> Result<Reading, Error> {
-        let anchored = self.anchor.is_some_and(|pid| Path::new(&format!("/proc/{pid}")).exists());
-        let surveyed = now >= self.survey_at || !anchored;
+        let surveyed = self.needs_survey(now);
         if surveyed {
             self.survey(service, host, now);
         }
@@ -172,15 +168,15 @@ impl Found {
     }
 
     fn read_cpu(&mut self, host: &Host) -> Result<(), Error> {
-        let reading = &mut self.reading;
+        let (reading, gauges) = (&mut self.reading, &mut self.gauges);
         (reading.counters, reading.cpu) =
-            (host.probes.counters(&self.watched)?, self.cgroup.stat()?);
+            (host.probes.counters(&self.watched)?, self.cgroup.stat(gauges)?);
         if let Some(files) = &self.files {
-            (reading.cpu.throttled_periods, reading.cpu.throttled) = files.throttling()?;
-            reading.setting = files.setting()?;
+            (reading.cpu.throttled_periods, reading.cpu.throttled) = files.throttling(gauges)?;
+            reading.setting = files.setting_through(gauges)?;
         }
         if let Some(capping) = &self.capping {
-            reading.cpu.ancestor_throttled_periods = capping.throttling()?.0;
+            reading.cpu.ancestor_throttled_periods = capping.throttling(gauges)?.0;
         }
         Ok(())
     }
@@ -225,74 +221,11 @@ impl Found {
         }
     }
 
-    fn survey(&mut self, service: &Service, host: &mut Host, now: Duration) {
-        self.survey_at = now + SURVEY;
-        let before =
-            std::mem::replace(&mut self.processes, self.cgroup.processes().into_iter().collect());
-        let survivor = self.processes.intersection(&before).next().copied();
-        self.anchor = survivor.or(self.processes.first().copied());
-        if survivor.is_none() && !before.is_empty() {
-            self.start_afresh(host);
-        }
-
-        let refusal = self.take_control(service, host).err().map(|error| {
-            let lacks = matches!(error, Error::NoController(_) | Error::SharedGroup(_));
-            let asks = lacks && service.spec.mode != Mode::Observe;
-            let asked = asks.then(|| host.enable(&self.cgroup.name, Controller::Cpu)).flatten();
-            self.survey_at = if asked.is_some() { now } else { self.survey_at };
-            asked.unwrap_or(error.to_string())
-        });
-        let self_test = host.self_test.clone().and_then(Result::err);
-        let self_test = self_test.map(|why| format!("the probes' self-test failed: {why}"));
-        let (conditions, capping) =
-            self.files.as_ref().map(CpuFiles::conditions).unwrap_or_default();
-        let busiest = self.lineage.busiest_level(&self.cgroup);
-        let levels = service.target.weight_levels(&self.cgroup.name);
-        self.capping = capping;
-        self.conditions = Conditions {
-            refusal: self_test.or(refusal),
-            blind: (!host.probes.is_attached(&self.watched))
-                .then(|| "its socket probe was detached; restart the agent".into()),
-            meets_rivals_at: busiest
-                .filter(|(level, _)| Some(*level) != levels)
-                .map(|(_, name)| name),
-            // A burst makes the kernel refuse a quota below it. systemd's is then applied for it,
-            // but `docker update` would fail.
-            can_burst: conditions.can_burst && service.target.burst.unwrap_or(!self.in_container),
-            can_reclaim: self.cgroup.has("memory.reclaim"),
-            ..conditions
-        };
-        self.survey_resources(service, host, now);
-        if let Err(error) = host.probes.set_family(&mut self.watched, &self.cgroup.family()) {
-            warn!("{}: {error}", self.cgroup.name);
-        }
-    }
-
     /// It goes back under its original limits, and what was learned of it is dropped.
     pub fn start_afresh(&mut self, host: &mut Host) {
         self.shaping.release(host);
         (self.reading.instance, self.claim) = (host.token(), None);
+        self.first_write.iter_mut().for_each(|first| first.output = None);
         (self.search.due, self.survey_at) = (Duration::ZERO, Duration::ZERO);
-    }
-
-    /// Finds the files that limit it and, unless it is only observed, takes their lock.
-    pub fn take_control(&mut self, service: &Service, host: &mut Host) -> Result<(), Error> {
-        let writes = service.spec.mode != Mode::Observe;
-        if writes {
-            host.tree.check_steerable(&self.cgroup)?;
-        } else if self.is_untouched() {
-            self.claim = None;
-        }
-        let files = service.cpu_files(&host.tree, &self.cgroup)?;
-        if self.files.replace(files.clone()).is_some_and(|before| before != files) {
-            self.start_afresh(host);
-        }
-        if writes && self.claim.is_none() {
-            self.claim = Some(Claim::acquire(&self.cgroup, &files, &host.journal)?);
-            if self.managed.is_some() {
-                host.comings.watch(&self.cgroup, Coming::Write, files.quota_file());
-            }
-        }
-        Ok(())
     }
 }

@@ -40,7 +40,7 @@ impl Search {
     ) {
         let sooner = (2 * self.wait).clamp(Duration::from_secs(1), SEARCH / 4);
         self.wait = if self.arrivals == 0 { sooner } else { SEARCH };
-        self.due = now + self.wait;
+        self.due = now + self.wait * host.leisure;
         let found = match listeners(&cgroup.processes()) {
             Ok(found) => found,
             Err(error) => {

@@ -1,7 +1,7 @@
 //! Reading and writing a cgroup's CPU controls, in either version.
 
-use super::{inode, keyed};
-use crate::error::{AtPath, Error, Result, read, root_cause};
+use super::{Gauges, inode, keyed};
+use crate::error::{AtPath, Error, Result, root_cause};
 use cgroups_rs::fs::cpu::CpuController;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -46,7 +46,13 @@ impl CpuFiles {
         let limited = above.filter_map(|folder| {
             let files = Self { folder: folder.into(), ..self.clone() };
             let cgroup = format!("/{}", folder.strip_prefix(&self.root).ok()?.display());
-            Some((Cap { cgroup, cores: files.bandwidth().ok()?.limit().cores()? }, files))
+            Some((
+                Cap {
+                    cgroup,
+                    cores: files.bandwidth(&mut Gauges::default()).ok()?.limit().cores()?,
+                },
+                files,
+            ))
         });
         let (cap, capping) = limited.min_by(|a, b| a.0.cores.0.total_cmp(&b.0.cores.0)).unzip();
         let can_idle = self.weighed.join("cpu.idle").exists();
@@ -66,28 +72,33 @@ impl CpuFiles {
     }
 
     /// The periods in which it was throttled, and for how long.
-    pub fn throttling(&self) -> Result<(u64, Duration)> {
-        let text = read(self.folder.join("cpu.stat"))?;
+    pub fn throttling(&self, gauges: &mut Gauges) -> Result<(u64, Duration)> {
+        let text = gauges.read(&self.folder.join("cpu.stat"))?;
         let (key, unit_ns) = self.by_version(("throttled_usec", 1000), ("throttled_time", 1));
         let time = Duration::from_nanos(keyed(&text, key).unwrap_or(0) * unit_ns);
         Ok((keyed(&text, "nr_throttled").unwrap_or(0), time))
     }
 
     pub fn setting(&self) -> Result<CpuSetting> {
-        let weight = match newer_number(&self.weighed.join("cpu.idle"))? {
+        self.setting_through(&mut Gauges::default())
+    }
+
+    pub fn setting_through(&self, gauges: &mut Gauges) -> Result<CpuSetting> {
+        let weight = match newer_number(&self.weighed.join("cpu.idle"), gauges)? {
             0 => Weight::Share(number(
                 &self.weighed.join(self.by_version("cpu.weight", "cpu.shares")),
+                gauges,
             )?),
             _ => Weight::Idle,
         };
-        Ok(CpuSetting { bandwidth: self.bandwidth()?, weight })
+        Ok(CpuSetting { bandwidth: self.bandwidth(gauges)?, weight })
     }
 
-    fn bandwidth(&self) -> Result<Bandwidth> {
+    fn bandwidth(&self, gauges: &mut Gauges) -> Result<Bandwidth> {
         let path = self.quota_file();
-        let mut text = read(&path)?;
+        let mut text = gauges.read(&path)?;
         if !self.v2 {
-            text += &read(self.folder.join("cpu.cfs_period_us"))?;
+            text += &gauges.read(&self.folder.join("cpu.cfs_period_us"))?;
         }
         let parsed = match *text.split_whitespace().collect::<Vec<_>>() {
             ["max" | "-1", period] => Some(Quota::Unlimited).zip(period.parse().ok()),
@@ -95,7 +106,7 @@ impl CpuFiles {
             _ => None,
         };
         let (quota, period_us) = parsed.ok_or(Error::Malformed { path, text })?;
-        Ok(Bandwidth { quota, period_us, burst_us: newer_number(&self.burst_file())? })
+        Ok(Bandwidth { quota, period_us, burst_us: newer_number(&self.burst_file(), gauges)? })
     }
 
     /// v1 refuses a limit above an ancestor's, where v2 only holds it to that.
@@ -145,12 +156,12 @@ impl CpuFiles {
     }
 }
 
-fn number(path: &Path) -> Result<u64> {
-    let text = read(path)?;
+fn number(path: &Path, gauges: &mut Gauges) -> Result<u64> {
+    let text = gauges.read(path)?;
     text.trim().parse().map_err(|_| Error::Malformed { path: path.into(), text })
 }
 
 /// A file that kernel 5.10 does not have, and that is zero when unused.
-fn newer_number(path: &Path) -> Result<u64> {
-    number(path).or_else(|error| if error.is_gone() { Ok(0) } else { Err(error) })
+fn newer_number(path: &Path, gauges: &mut Gauges) -> Result<u64> {
+    number(path, gauges).or_else(|error| if error.is_gone() { Ok(0) } else { Err(error) })
 }

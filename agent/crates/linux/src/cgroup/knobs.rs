@@ -1,6 +1,6 @@
 //! A cgroup's memory and disks: what it uses, and the files that limit it. They need cgroup v2.
 
-use super::{Cgroup, keyed};
+use super::{Cgroup, Gauges, keyed};
 use crate::error::{AtPath, Error, Result, read};
 use nix::unistd::{SysconfVar, sysconf};
 use std::thread::{self, JoinHandle};
@@ -13,8 +13,8 @@ impl Cgroup {
     }
 
     /// The microseconds for which some task has stalled. A kernel can be built with pressure off.
-    pub(super) fn pressure(&self, file: &str) -> Option<u64> {
-        read(self.folder.join(file)).ok()?.lines().next()?.rsplit_once('=')?.1.parse().ok()
+    pub(super) fn pressure(&self, file: &str, gauges: &mut Gauges) -> Option<u64> {
+        gauges.read(&self.folder.join(file)).ok()?.lines().next()?.rsplit_once('=')?.1.parse().ok()
     }
 
     /// `None` without the controller.
@@ -30,7 +30,8 @@ impl Cgroup {
             page * sum(&stat, &["workingset_activate_anon", "workingset_activate_file"]);
         meters[Meter::Scanned] = page * sum(&stat, &["pgscan"]);
         meters[Meter::AtLimit] = sum(&events, &["high", "max"]);
-        meters[Meter::MemoryStallUs] = self.pressure("memory.pressure").unwrap_or(0);
+        meters[Meter::MemoryStallUs] =
+            self.pressure("memory.pressure", &mut Gauges::default()).unwrap_or(0);
         let cache = sum(&stat, &["active_file", "inactive_file", "slab_reclaimable"]);
         let dirty = sum(&stat, &["file_dirty", "file_writeback"]);
         let clean = cache.saturating_sub(dirty);
@@ -49,7 +50,8 @@ impl Cgroup {
             field.strip_prefix("rbytes=").or(field.strip_prefix("wbytes="))?.parse::<u64>().ok()
         });
         meters[Meter::IoBytes] = moved.sum();
-        meters[Meter::IoStallUs] = self.pressure("io.pressure").unwrap_or(0);
+        meters[Meter::IoStallUs] =
+            self.pressure("io.pressure", &mut Gauges::default()).unwrap_or(0);
     }
 
     /// An `io.max` of a shape that we never write reads as zero.

@@ -1,6 +1,6 @@
 //! Finds the level of the tree at which a service meets the work that competes with it.
 
-use super::{Cgroup, usage};
+use super::{Cgroup, Gauges, usage};
 use std::path::Path;
 use std::time::Duration;
 
@@ -15,7 +15,11 @@ impl Lineage {
     /// call, and its name. Weight counts only among siblings, so that is where it would help.
     pub fn busiest_level(&mut self, cgroup: &Cgroup) -> Option<(usize, String)> {
         let names: Vec<_> = Path::new(&cgroup.name).ancestors().collect();
-        let used = cgroup.folder.ancestors().take(names.len()).map(|folder| usage(folder).ok());
+        let used = cgroup
+            .folder
+            .ancestors()
+            .take(names.len())
+            .map(|folder| usage(folder, &mut Gauges::default()).ok());
         let before = std::mem::replace(&mut self.used, used.collect::<Option<_>>()?);
         let spent: Vec<_> =
             self.used.iter().zip(before).map(|(now, then)| now.saturating_sub(then)).collect();

@@ -2,12 +2,14 @@
 
 mod comings;
 mod cpu;
+mod gauges;
 mod knobs;
 mod lineage;
 mod tree;
 
 pub use comings::{Coming, Comings};
 pub use cpu::CpuFiles;
+pub use gauges::Gauges;
 pub use lineage::Lineage;
 pub use tree::Tree;
 
@@ -44,16 +46,16 @@ impl Cgroup {
     }
 
     /// Use and pressure. Throttling is kept with the limit: see [`CpuFiles::throttling`].
-    pub fn stat(&self) -> Result<CpuStat> {
-        let (used, pressure) =
-            (usage(&self.folder)?, self.pressure("cpu.pressure").map(Duration::from_micros));
+    pub fn stat(&self, gauges: &mut Gauges) -> Result<CpuStat> {
+        let used = usage(&self.folder, gauges)?;
+        let pressure = self.pressure("cpu.pressure", gauges).map(Duration::from_micros);
         Ok(CpuStat { used, pressure, ..CpuStat::default() })
     }
 }
 
-fn usage(folder: &Path) -> Result<Duration> {
+fn usage(folder: &Path, gauges: &mut Gauges) -> Result<Duration> {
     let path = folder.join("cpu.stat");
-    let text = read(&path)?;
+    let text = gauges.read(&path)?;
     let micros = keyed(&text, "usage_usec").ok_or(Error::Malformed { path, text })?;
     Ok(Duration::from_micros(micros))
 }
@@ -66,9 +68,12 @@ fn keyed(text: &str, key: &str) -> Option<u64> {
 /// A folder and those below it, each with its inode. Any that vanish meanwhile are left out.
 fn folders(top: &Path) -> impl Iterator<Item = (PathBuf, u64)> {
     use walkdir::DirEntryExt;
-    let own = top.metadata().ok().map(|metadata| (top.to_owned(), metadata.ino()));
-    let walk = walkdir::WalkDir::new(top).min_depth(1).into_iter();
-    let below = walk.flatten().filter(|entry| entry.file_type().is_dir());
+    let own = top.metadata().ok();
+    // A folder has two links, and one for each below it (`kernfs_refresh_inode`). Most have none.
+    let walk = own.as_ref().filter(|own| own.nlink() != 2).map(|_| walkdir::WalkDir::new(top));
+    let entries = walk.into_iter().flat_map(|walk| walk.min_depth(1)).flatten();
+    let below = entries.filter(|entry| entry.file_type().is_dir());
+    let own = own.map(|own| (top.to_owned(), own.ino()));
     own.into_iter().chain(below.map(|entry| (entry.path().to_owned(), entry.ino())))
 }
 

@@ -130,13 +130,17 @@ impl Probes {
     }
 }
 
-/// Parsing the kernel's BTF takes tens of megabytes, which glibc would otherwise keep.
-#[expect(unsafe_code, reason = "a C function with no wrapper")]
+/// Parsing the kernel's BTF takes tens of megabytes, which glibc would otherwise keep. Freeing such
+/// blocks also raises two thresholds, so that each thread would keep as much ever after (`mallopt(3)`).
+#[expect(unsafe_code, reason = "C functions with no wrapper")]
 fn return_free_memory() {
     #[cfg(target_env = "gnu")]
-    // SAFETY: it takes a number, and touches only memory that is free.
+    // SAFETY: they take numbers, and touch only memory that is free.
     unsafe {
-        nix::libc::malloc_trim(0)
+        use nix::libc::{M_MMAP_THRESHOLD, M_TRIM_THRESHOLD, malloc_trim, mallopt};
+        mallopt(M_MMAP_THRESHOLD, 256 << 10);
+        mallopt(M_TRIM_THRESHOLD, 512 << 10);
+        malloc_trim(0)
     };
 }
 

@@ -20,7 +20,8 @@ static DRIVER: LazyLock<io::Result<Handle>> = LazyLock::new(|| {
     let runtime = Builder::new_current_thread().enable_io().build()?;
     let handle = runtime.handle().clone();
     let driver = std::thread::Builder::new().name("netlink".into());
-    driver.spawn(move || runtime.block_on(std::future::pending::<()>())).map(|_| handle)
+    let drive = move || runtime.block_on(std::future::pending::<()>());
+    crate::priority::lend(|| driver.spawn(drive)).map(|_| handle)
 });
 
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]

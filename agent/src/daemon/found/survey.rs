@@ -1,0 +1,99 @@
+//! Checks what changes rarely: a cgroup's members, its ancestors, its probes and its lock.
+
+use super::Found;
+use crate::config::Service;
+use crate::daemon::host::Host;
+use std::path::Path;
+use std::time::Duration;
+use tracing::warn;
+use trimtab_control::{Conditions, Mode};
+use trimtab_linux::cgroup::{Coming, CpuFiles, Gauges};
+use trimtab_linux::{Claim, Error};
+use trimtab_workloads::Controller;
+
+/// The time between surveys, on a node with few services or for a service in trouble.
+const SURVEY: Duration = Duration::from_secs(3);
+
+impl Found {
+    pub fn survey_soon(&mut self) {
+        self.survey_at = Duration::ZERO;
+        self.refusals.values_mut().for_each(|(_, retry_at)| *retry_at = Duration::ZERO);
+    }
+
+    /// Its next survey does not wait for those of a crowded node.
+    pub fn keep_an_eye(&mut self, now: Duration) {
+        self.survey_at = self.survey_at.min(now + SURVEY);
+    }
+
+    pub(super) fn needs_survey(&self, now: Duration) -> bool {
+        let is_gone = |pid| !Path::new(&format!("/proc/{pid}")).exists();
+        now >= self.survey_at || self.anchor.is_some_and(is_gone)
+    }
+
+    pub(super) fn survey(&mut self, service: &Service, host: &mut Host, now: Duration) {
+        // Services that were found together drift apart.
+        self.survey_at = now + SURVEY * host.leisure - SURVEY / 3 * (self.slot() % host.leisure);
+        // So that no file stays open that is no longer read.
+        self.gauges = Gauges::default();
+        let before =
+            std::mem::replace(&mut self.processes, self.cgroup.processes().into_iter().collect());
+        let survivor = self.processes.intersection(&before).next().copied();
+        self.anchor = survivor.or(self.processes.first().copied());
+        if survivor.is_none() && !before.is_empty() {
+            self.start_afresh(host);
+        }
+
+        let refusal = self.take_control(service, host).err().map(|error| {
+            let lacks = matches!(error, Error::NoController(_) | Error::SharedGroup(_));
+            let asks = lacks && service.spec.mode != Mode::Observe;
+            let asked = asks.then(|| host.enable(&self.cgroup.name, Controller::Cpu)).flatten();
+            self.survey_at = if asked.is_some() { now } else { self.survey_at };
+            asked.unwrap_or(error.to_string())
+        });
+        let self_test = host.self_test.clone().and_then(Result::err);
+        let self_test = self_test.map(|why| format!("the probes' self-test failed: {why}"));
+        let (conditions, capping) =
+            self.files.as_ref().map(CpuFiles::conditions).unwrap_or_default();
+        let busiest = self.lineage.busiest_level(&self.cgroup);
+        let levels = service.target.weight_levels(&self.cgroup.name);
+        self.capping = capping;
+        self.conditions = Conditions {
+            refusal: self_test.or(refusal),
+            blind: (!host.probes.is_attached(&self.watched))
+                .then(|| "its socket probe was detached; restart the agent".into()),
+            meets_rivals_at: busiest
+                .filter(|(level, _)| Some(*level) != levels)
+                .map(|(_, name)| name),
+            // A burst makes the kernel refuse a quota below it. systemd's is then applied for it,
+            // but `docker update` would fail.
+            can_burst: conditions.can_burst && service.target.burst.unwrap_or(!self.in_container),
+            can_reclaim: self.cgroup.has("memory.reclaim"),
+            ..conditions
+        };
+        self.survey_resources(service, host, now);
+        if let Err(error) = host.probes.set_family(&mut self.watched, &self.cgroup.family()) {
+            warn!("{}: {error}", self.cgroup.name);
+        }
+    }
+
+    /// Finds the files that limit it and, unless it is only observed, takes their lock.
+    pub fn take_control(&mut self, service: &Service, host: &mut Host) -> Result<(), Error> {
+        let writes = service.spec.mode != Mode::Observe;
+        if writes {
+            host.tree.check_steerable(&self.cgroup)?;
+        } else if self.is_untouched() {
+            self.claim = None;
+        }
+        let files = service.cpu_files(&host.tree, &self.cgroup)?;
+        if self.files.replace(files.clone()).is_some_and(|before| before != files) {
+            self.start_afresh(host);
+        }
+        if writes && self.claim.is_none() {
+            self.claim = Some(Claim::acquire(&self.cgroup, &files, &host.journal)?);
+            if self.managed.is_some() {
+                host.comings.watch(&self.cgroup, Coming::Write, files.quota_file());
+            }
+        }
+        Ok(())
+    }
+}

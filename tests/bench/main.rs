@@ -2,16 +2,22 @@
 
 mod closed_loop;
 mod cluster;
+mod commands;
 mod contest;
+mod crowd;
 mod fleet;
+mod footprint;
 mod forecast;
 mod history;
 mod live;
+mod made_up;
 mod probes;
 mod reaction;
 mod resources;
+mod saturation;
 mod sharing;
 mod simulated;
+mod soak;
 mod workflows;
 mod workloads;
 
@@ -38,6 +44,14 @@ enum Bench {
     Fleet(fleet::Options),
     /// Each predictor on load histories.
     Forecast(forecast::Options),
+    /// The CPU and memory of the agent and its guardian, and the time of the commands that ask it.
+    Footprint(footprint::Options),
+    /// The time of the commands that need no agent.
+    Commands,
+    /// How fast the agent reacts while other work wants every CPU.
+    Saturation,
+    /// Restarts, reloads, full disks and kills, at random.
+    Soak(soak::Options),
 }
 
 #[derive(clap::Args)]
@@ -90,6 +104,10 @@ fn main() -> Result<()> {
         Bench::Cluster(options) => cluster::run(&options),
         Bench::Fleet(options) => fleet::run(&options),
         Bench::Forecast(options) => forecast::run(&options),
+        Bench::Footprint(options) => footprint::run(&options),
+        Bench::Commands => commands::run(),
+        Bench::Saturation => saturation::run(),
+        Bench::Soak(options) => soak::run(&options),
     }
 }
 

@@ -17,8 +17,7 @@ fn spent(pid: impl std::fmt::Display, sockets: bool) -> Result<(f64, f64)> {
     let mut programs = BTreeMap::new();
     for entry in std::fs::read_dir(format!("/proc/{pid}/fdinfo"))? {
         let info = std::fs::read_to_string(entry?.path()).unwrap_or_default();
-        let field =
-            |key| info.lines().find_map(|line| line.strip_prefix(key)?.trim().parse::<u64>().ok());
+        let field = |key| trimtab_tests::proc_field(&info, key);
         if field("prog_type:").is_some_and(|kind| (kind == CGROUP_SKB) == sockets) {
             programs.insert(
                 field("prog_id:"),

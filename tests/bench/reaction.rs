@@ -43,15 +43,12 @@ pub fn step_in_load(options: &Options) -> Result<()> {
         Ok((Duration::from_secs_f64(at), record))
     })?;
     for (at, record) in runs {
-        let demand = 400.0 * record.used.as_secs_f64() / record.requests.len() as f64;
-        let covering = record.limits().find(|(_, to, cores)| *to > at && *cores >= demand);
-        let from = covering.map_or(record.span, |(from, ..)| from);
         let after = || record.requests.iter().filter(|(due, _)| *due >= at);
         let last_slow = after()
             .filter(|(_, latency)| *latency > slo.target)
             .map(|(due, latency)| *due + *latency)
             .max();
-        covered.push(from.saturating_sub(at));
+        covered.push(until_covered(&record, at, 400.0));
         recovered.push(last_slow.unwrap_or(at) - at);
         worst.extend(after().map(|(_, latency)| *latency).max());
     }
@@ -63,6 +60,13 @@ pub fn step_in_load(options: &Options) -> Result<()> {
         spread(times.into_iter().map(|time| Millis::from(time).0), |ms| format!("{ms:.0}"))
     }));
     Ok(())
+}
+
+/// The time from a step to so many requests a second until the limit is enough for them.
+pub fn until_covered(record: &trimtab_sim::Record, at: Duration, rate: f64) -> Duration {
+    let demand = rate * record.used.as_secs_f64() / record.requests.len() as f64;
+    let covering = record.limits().find(|(_, to, cores)| *to > at && *cores >= demand);
+    covering.map_or(record.span, |(from, ..)| from).saturating_sub(at)
 }
 
 pub fn range() -> Result<()> {

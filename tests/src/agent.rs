@@ -24,6 +24,8 @@ pub fn service(scratch: &Scratch, slo: &str, more: &str) -> String {
 pub struct Agent {
     folder: TempDir,
     child: Option<Child>,
+    /// Another executable than this build's.
+    pub program: Option<PathBuf>,
     /// For the daemon.
     pub environment: Vec<(&'static str, std::ffi::OsString)>,
 }
@@ -31,7 +33,8 @@ pub struct Agent {
 impl Agent {
     /// Writes the config, and starts nothing.
     pub fn prepare(services: &str) -> Result<Self> {
-        let agent = Self { folder: tempfile::tempdir()?, child: None, environment: Vec::new() };
+        let (child, program, environment) = Default::default();
+        let agent = Self { folder: tempfile::tempdir()?, child, program, environment };
         agent.configure(services)?;
         Ok(agent)
     }
@@ -64,7 +67,7 @@ impl Agent {
 
     /// `trimtab SUBCOMMAND` with this agent's config.
     pub fn command(&self, subcommand: &str) -> Result<Command> {
-        let mut command = Command::new(built("trimtab")?);
+        let mut command = Command::new(self.program.clone().map_or_else(|| built("trimtab"), Ok)?);
         command.args([subcommand, "--config"]).arg(self.config()).stdin(Stdio::null());
         command.envs(self.environment.clone());
         Ok(command)
@@ -72,16 +75,24 @@ impl Agent {
 
     /// Returns once it has taken its first sample.
     pub fn launch(&mut self) -> Result<()> {
+        self.spawn()?;
+        self.await_start().map(|()| pause(0.2))
+    }
+
+    pub fn spawn(&mut self) -> Result<()> {
         let log = File::options().create(true).append(true).open(self.folder.path().join("log"))?;
         self.child = Some(self.command("run")?.arg("--verbose").stderr(log).spawn()?);
+        Ok(())
+    }
+
+    /// Returns once it answers.
+    pub fn await_start(&mut self) -> Result<()> {
         eventually("the agent to start", || {
             if let Some(status) = self.ended()? {
                 bail!("the agent ended with {status}: {}", self.log());
             }
             Ok(ask(&self.state_dir(), Request::Status).is_ok_and(|status| status.is_some()))
-        })?;
-        pause(0.2);
-        Ok(())
+        })
     }
 
     pub fn ended(&mut self) -> Result<Option<ExitStatus>> {
@@ -128,6 +139,13 @@ impl Agent {
 
     pub fn journal(&self) -> Vec<PathBuf> {
         files(&self.state_dir().join("journal"))
+    }
+
+    pub fn model_file(&self, service: &str) -> PathBuf {
+        let mut sum = flate2::Crc::new();
+        sum.update(service.as_bytes());
+        let plain = service.replace(|each: char| !each.is_ascii_alphanumeric(), "_");
+        self.state_dir().join(format!("models/{plain}-{:08x}.load", sum.sum()))
     }
 
     pub fn status(&self) -> Result<Status> {

@@ -5,11 +5,14 @@ pub mod clients;
 mod disk;
 pub mod fleet;
 pub mod servers;
+pub mod soak;
+mod usage;
 pub mod wired;
 
 pub use agent::{Agent, service};
 pub use disk::SmallDisk;
 pub use trimtab::record;
+pub use usage::{Usage, proc_field};
 
 use anyhow::{Context, Result, bail, ensure};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};

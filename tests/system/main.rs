@@ -3,6 +3,7 @@
 
 mod commands;
 mod deciding;
+mod endurance;
 mod fleet;
 mod foresight;
 mod guest;

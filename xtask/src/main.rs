@@ -24,6 +24,12 @@ enum Task {
     Guest(guest::Options),
     /// Build a static tarball, a .deb, an .rpm and an OCI image in target/dist.
     Dist(dist::Options),
+    /// Run real agents through restarts, reloads, full disks and kills: `cargo xtask soak --help`.
+    #[command(disable_help_flag = true)]
+    Soak {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Run a live benchmark: `cargo xtask bench --help`.
     #[command(disable_help_flag = true)]
     Bench {
@@ -40,6 +46,7 @@ fn main() -> Result<()> {
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Guest(options) => guest::run(&options),
         Task::Dist(options) => dist::run(&options),
+        Task::Soak { arguments } => test::bench(&[vec!["soak".into()], arguments].concat()),
         Task::Bench { arguments } => test::bench(&arguments),
     }
 }

@@ -1,9 +1,8 @@
-//! Forecasts over minutes, and what they cost.
+//! Forecasts over minutes.
 
-use super::{CALM, COST, Calm, load, model_file, store_history};
+use super::{CALM, COST, Calm, load, store_history};
 use crate::EASY;
 use anyhow::{Context, Result};
-use nix::sys::signal::Signal;
 use std::fs;
 use std::path::PathBuf;
 use trimtab::history;
@@ -18,13 +17,6 @@ fn thread(agent: &Agent) -> Result<PathBuf> {
         fs::read_to_string(task.join("comm")).is_ok_and(|name| name == "foresight\n")
     };
     tasks.find(named).context("no such thread")
-}
-
-/// The first number in a file of /proc, after a label.
-fn figure(path: PathBuf, label: &str) -> Result<f64> {
-    let text = fs::read_to_string(path)?;
-    let (_, rest) = text.split_once(label).context("no such label")?;
-    Ok(rest.split_whitespace().next().context("no figure")?.parse()?)
 }
 
 #[test]
@@ -77,61 +69,5 @@ fn a_start_is_timed_until_the_first_reply() -> Result<()> {
     let report = agent.await_report("a start time", |report| start(report).is_some())?;
     eprintln!("{:?}", report.forecast);
     assert!((10.0..20.0).contains(&start(&report).context("no start time")?));
-    Ok(())
-}
-
-/// The agent's resident memory, in MB.
-fn resident(agent: &Agent) -> Result<f64> {
-    Ok(figure(format!("/proc/{}/status", agent.pid()?).into(), "VmRSS:")? / 1e3)
-}
-
-/// Starts the agent, and gives the CPU seconds that it took until every service had an outlook.
-fn begin(agent: &mut Agent) -> Result<f64> {
-    agent.launch()?;
-    within(3 * PATIENCE, "every outlook", || {
-        pause(2.0);
-        Ok(agent.status()?.services.iter().all(|each| each.forecast.is_some()))
-    })?;
-    cpu_seconds(agent)
-}
-
-fn cpu_seconds(agent: &Agent) -> Result<f64> {
-    Ok(figure(thread(agent)?.join("schedstat"), "")? / 1e9)
-}
-
-#[test]
-#[ignore = "needs root"]
-fn forecasting_keeps_to_its_budget() -> Result<()> {
-    let mut model = Vec::new();
-    for (count, most_share, most_added) in [(10, 0.002, 15.0), (500, 0.015, 50.0)] {
-        let groups: Vec<_> = (0..count).map(|_| scratch()).collect::<Result<_>>()?;
-        let tables = String::from_iter(groups.iter().map(|each| service(each, EASY, "")));
-        let bare = Agent::start(&tables)?;
-        pause(6.0);
-        let without = resident(&bare)?;
-        drop(bare);
-
-        let mut agent = Agent::prepare(&tables)?;
-        let recorded = groups.iter().take(10).map(|each| (each.name.as_str(), 3.0 * CALM));
-        store_history(&agent, 22, 0, &Vec::from_iter(recorded))?;
-        // Ten learn three weeks from the history. Then all start from copies of such a model, which
-        // leaves the budget free for training.
-        if model.is_empty() {
-            eprintln!("{count}: {:.2} s to learn from the history", begin(&mut agent)?);
-            model = fs::read(model_file(&agent, &groups[0].name))?;
-            agent.stop(Signal::SIGTERM)?;
-        }
-        fs::create_dir_all(agent.state_dir().join("models"))?;
-        groups.iter().try_for_each(|each| fs::write(model_file(&agent, &each.name), &model))?;
-        let first = begin(&mut agent)?;
-        pause(60.0);
-        let (share, with) = ((cpu_seconds(&agent)? - first) / 60.0, resident(&agent)?);
-        eprintln!(
-            "{count}: {first:.2} s to read models of {} bytes, then {:.3}% of a core; {with:.1} MB, and {without:.1} with no history",
-            model.len(),
-            100.0 * share
-        );
-        assert!(share < most_share && with - without < most_added);
-    }
     Ok(())
 }

@@ -7,7 +7,6 @@ use anyhow::{Context, Result};
 use std::fs::{self, DirBuilder};
 use std::net::SocketAddr;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
 use trimtab::history::{self, Step, Store, Sums};
 use trimtab_control::outlook::Outlook;
 use trimtab_control::{Cores, Report};
@@ -86,13 +85,6 @@ fn store_history(agent: &Agent, days: i64, change: i64, services: &[(&str, f64)]
     Ok(store.close()?)
 }
 
-fn model_file(agent: &Agent, service: &str) -> PathBuf {
-    let mut sum = flate2::Crc::new();
-    sum.update(service.as_bytes());
-    let plain = service.replace(|each: char| !each.is_ascii_alphanumeric(), "_");
-    agent.state_dir().join(format!("models/{plain}-{:08x}.load", sum.sum()))
-}
-
 #[test]
 #[ignore = "needs root"]
 fn a_coming_rise_is_reserved_for_and_a_forecast_fall_holds_nothing_back() -> Result<()> {
@@ -102,7 +94,7 @@ fn a_coming_rise_is_reserved_for_and_a_forecast_fall_holds_nothing_back() -> Res
     let change = Step::Minute.floor(history::now()) + 120;
     store_history(&agent, 1, change, &[(names[0], 10.0 * CALM), (names[1], 1.0)])?;
     let ([damaged, newer], future) =
-        (names.map(|name| model_file(&agent, name)), "trimtab-model 99\n");
+        (names.map(|name| agent.model_file(name)), "trimtab-model 99\n");
     fs::create_dir(agent.state_dir().join("models"))?;
     fs::write(&damaged, "trimtab-model 1\nnot gzip")?;
     fs::write(&newer, future)?;

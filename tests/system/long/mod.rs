@@ -1,6 +1,7 @@
 //! Tests that take long, need more servers, or judge timing. `cargo xtask test --full` runs them.
 
 mod accuracy;
+mod churn;
 mod control;
 mod http;
 mod placement;

@@ -113,7 +113,7 @@ impl Connection {
 }
 
 #[inline(always)]
-fn checks_are_load(host: &mut impl Host) -> bool {
+pub(crate) fn checks_are_load(host: &mut impl Host) -> bool {
     let second = host.now_us() >> 20;
     let notes = &mut host.rules_mut().notes;
     if notes.check_second != second {

@@ -2,7 +2,8 @@
 
 use crate::connection::{Connection, Host};
 use crate::grammar::http2::{END_STREAM, FAILED, GRPC};
-use crate::reader::Event;
+use crate::reader::{Class, Event};
+use crate::requests::checks_are_load;
 use bytemuck::Zeroable;
 use trimtab_abi::{Count, Protocol, opaque};
 
@@ -87,6 +88,9 @@ impl Connection {
         // An id that is not new belongs to the client's trailers.
         if !REPLY && event == Event::Headers && id > self.last_stream {
             self.last_stream = id;
+            if id == 1 && self.requests.class == Class::HealthCheck && !checks_are_load(host) {
+                return host.count(Count::HealthChecks);
+            }
             let Some(stream) = host.streams().and_then(|streams| streams.find(id, 0)) else {
                 return host.count(Count::Lost);
             };

@@ -2,13 +2,18 @@
 //!
 //! Headers are compressed against a table that is too large to keep here, so paths are unread,
 //! and a status is read only from the static table or a literal (RFC 7541, appendices A and B).
+//! The table is empty for a connection's first request, which is how a health check comes.
 
-use crate::reader::{Context, Event, Grammar, Reader, piece};
+use crate::reader::{Class, Context, Event, Grammar, Reader, piece};
 use crate::word::Words;
 
 const FRAME: u8 = 0;
 const STATUS: u8 = 1;
 const MESSAGE: u8 = 2;
+const PATH: u8 = 3;
+
+/// How Go's gRPC, and so the kubelet, begins a POST of `/grpc.health.v1.Health/Check`.
+const HEALTH_CHECK: &[u8; 16] = b"\x83\x86\x45\x95\x62\x6b\x2b\x22\xf3\x94\x74\x26\x75\xfb\x85\x7c";
 
 const DATA: u8 = 0;
 const HEADERS: u8 = 1;
@@ -47,6 +52,11 @@ impl<const REPLY: bool> Grammar for Http2<REPLY> {
             status(reader);
             return reader.finish::<Self>(rest, Event::Headers);
         }
+        if reader.phase == PATH {
+            reader.class =
+                if reader.head.starts(HEALTH_CHECK) { Class::HealthCheck } else { Class::Timed };
+            return reader.finish::<Self>(rest, Event::Headers);
+        }
         if reader.head[0] <= 1 && u64::from(reader.head.big_endian(1, 4)) == rest {
             reader.flags |= GRPC;
         }
@@ -67,6 +77,10 @@ impl<const REPLY: bool> Http2<REPLY> {
         let event = match kind {
             HEADERS if REPLY && bare && size > 0 => {
                 reader.bytes(size.min(8) as u8, STATUS);
+                return Event::None;
+            }
+            HEADERS if !REPLY && reader.count == 1 && size >= HEALTH_CHECK.len() as u32 => {
+                reader.bytes(HEALTH_CHECK.len() as u8, PATH);
                 return Event::None;
             }
             DATA if !REPLY && bare && size >= 5 && !reader.has(GRPC) => {

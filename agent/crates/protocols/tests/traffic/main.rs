@@ -143,6 +143,22 @@ fn a_flood_of_health_checks_is_load() {
 }
 
 #[test]
+fn a_grpc_health_check_is_not_a_request() {
+    let seen = |path: &[u8]| {
+        let block = [b"\x83\x86\x45", &[0x80 | path.len() as u8][..], path].concat();
+        let headers = [&[0, 0, block.len() as u8, 1, 4, 0, 0, 0, 1][..], &block].concat();
+        let mut wire = Wire::new(Protocol::Undecided);
+        wire.send(false, &[b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", &headers[..]].concat());
+        wire.send(true, b"\0\0\x01\x01\x05\0\0\0\x01\x88");
+        [wire.count(Count::HealthChecks), wire.count(Count::Arrivals), wire.samples()]
+    };
+    // `/grpc.health.v1.Health/Check` in the Huffman code, and another path as long.
+    let check =
+        b"\x62\x6b\x2b\x22\xf3\x94\x74\x26\x75\xfb\x85\x7c\x65\x1d\x09\x9d\x8b\xd3\x94\x9d\x7f";
+    assert_eq!([seen(check), seen(&[0x62; 21])], [[1, 0, 0], [0, 1, 1]]);
+}
+
+#[test]
 fn a_session_ticket_never_shows_as_a_fast_sample() {
     let mut wire = Wire::new(Protocol::Undecided);
     wire.send(false, &record(22, &[&[1][..], &[0; 200]].concat()));

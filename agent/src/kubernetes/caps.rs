@@ -43,6 +43,9 @@ pub fn cap(
     cuts.extend(
         taken.map(|(key, _)| format!("{key} is left out, since this node has it turned off")),
     );
+    if spec.bandwidth.take_if(|_| pod.on_host_network).is_some() {
+        cuts.push("bandwidth is left out, since the host's interfaces are not the pod's".into());
+    }
     if let Some(span) = &mut spec.memory {
         for (key, bound) in [("memory.min", &mut span.min), ("memory.max", &mut span.max)] {
             if let Some(limit) = declared.memory_limit.filter(|limit| *bound > Some(*limit)) {

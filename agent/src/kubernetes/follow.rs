@@ -1,6 +1,6 @@
 //! Keeps the roster's pods in step with the API server. Through an outage they stay as they were.
 
-use super::tenant::Admitted;
+use super::tenant::{Admitted, Home};
 use super::{Node, Shared};
 use crate::daemon::roster::Member;
 use futures::StreamExt;
@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 use tokio::sync::watch;
 use tracing::{info, warn};
+use trimtab_control::Limit;
 use trimtab_linux::cgroup::Tree;
 use trimtab_workloads::kubernetes::{Pods, container_of, is_of_pod};
 
@@ -18,17 +19,19 @@ pub async fn follow(shared: &Shared, tree: &Tree, members: watch::Sender<Vec<Mem
     let (latest, mut pods) = watch::channel(Pods::new());
     let mut config = shared.config.clone();
     let admit = async {
-        let mut cgroups = Cgroups::default();
+        let (mut cgroups, mut reloaded) = (Cgroups::default(), false);
+        // Until the first list, no pods is not the truth.
+        pods.changed().await.ok();
         loop {
-            let reloaded =
-                tokio::select! { _ = pods.changed() => false, Ok(()) = config.changed() => true };
-            let (pods, config) = (pods.borrow_and_update().clone(), config.borrow().clone());
-            shared.node.borrow_mut().admit(pods, &config, reloaded);
+            let caps = config.borrow().clone();
+            shared.node.borrow_mut().admit(pods.borrow_and_update().clone(), &caps, reloaded);
             cgroups.update(&shared.node.borrow(), tree);
             let of_pod =
-                |it: &Admitted| it.members(&config, |id| cgroups.0.get(id).cloned().flatten());
+                |it: &Admitted| it.members(&caps, |id| cgroups.0.get(id).cloned().flatten());
             members.send_replace(shared.node.borrow().pods.values().flat_map(of_pod).collect());
             tokio::time::sleep(SETTLE).await;
+            reloaded =
+                tokio::select! { _ = pods.changed() => false, Ok(()) = config.changed() => true };
         }
     };
     let mut failing = false;
@@ -72,7 +75,7 @@ impl Node {
 /// The cgroup of each tenant's container, by its id. A container that runs has one already, so the
 /// tree is searched once for each.
 #[derive(Default)]
-struct Cgroups(BTreeMap<String, Option<String>>);
+struct Cgroups(BTreeMap<String, Option<Home>>);
 
 impl Cgroups {
     fn update(&mut self, node: &Node, tree: &Tree) {
@@ -89,7 +92,9 @@ impl Cgroups {
         for cgroup in tree.all() {
             let found = container_of(&cgroup.name).and_then(|id| wanted.get_key_value(id));
             if let Some((id, _)) = found.filter(|(_, uid)| is_of_pod(&cgroup.name, uid)) {
-                self.0.insert(id.to_string(), Some(cgroup.name));
+                let setting = tree.cpu_files(&cgroup, 0).and_then(|files| files.setting());
+                let unlimited = setting.is_ok_and(|it| it.bandwidth.limit() == Limit::Unlimited);
+                self.0.insert(id.to_string(), Some(Home { cgroup: cgroup.name, unlimited }));
             }
         }
     }

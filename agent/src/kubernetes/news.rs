@@ -61,12 +61,14 @@ impl Told {
 pub async fn pick(shared: &Shared, mut events: UnboundedReceiver<Event>) {
     let mut told = BTreeMap::<String, Told>::new();
     while let Some(Event { service, what, .. }) = events.recv().await {
+        if !told.contains_key(&service) {
+            told.retain(|service, _| shared.node.borrow().tenant(service).is_some());
+        }
         let Some((warning, reason, note)) = told.entry(service.clone()).or_default().hear(&what)
         else {
             continue;
         };
         let mut node = shared.node.borrow_mut();
-        told.retain(|service, _| node.tenant(service).is_some());
         if let Some((pod, tenant)) = node.tenant(&service) {
             let (pod, subject) = (pod.id.clone(), tenant.container.name.clone());
             node.outbox.post(Notice { pod, warning, reason, subject, note });

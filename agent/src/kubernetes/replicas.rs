@@ -13,7 +13,7 @@ use trimtab_cluster::Summary;
 use trimtab_control::Replicas;
 use trimtab_workloads::kubernetes::{Error, LEASE, Notice, Pod, Result, Scale, Steers, Workload};
 
-/// How often a scale is read while the fleet wants a change, and otherwise.
+/// How often the fleet's wish is looked at, and how long a count that was read is trusted.
 const EAGER: Duration = Duration::from_secs(3);
 const CALM: Duration = Duration::from_secs(60);
 /// An HPA waits as long before it scales in.
@@ -26,12 +26,14 @@ pub fn name(Workload { namespace, kind, name }: &Workload) -> String {
 
 #[derive(Default)]
 pub struct Writer {
-    read_at: Option<Duration>,
+    /// When the declared count was read, how many replicas ran then, and the count.
+    read: Option<(Duration, u32, u32)>,
     /// Since when fewer replicas have been enough, and the most that were wanted meanwhile.
     surplus: Option<(Duration, u32)>,
     /// The version of another's Lease, and since when a change has been due under it.
     awaited: Option<(Option<String>, Duration)>,
     said: Option<String>,
+    resting_until: Duration,
 }
 
 pub async fn steer(shared: &Shared) {
@@ -42,6 +44,9 @@ pub async fn steer(shared: &Shared) {
         writers.retain(|workload, _| hosted.contains_key(workload));
         for (workload, hosted) in &hosted {
             let writer = writers.entry(workload.clone()).or_default();
+            if writer.resting_until > shared.start.elapsed() {
+                continue;
+            }
             match writer.look(workload, hosted, shared).await {
                 // The next look starts from what is there now.
                 Ok(()) | Err(Error::Conflict | Error::Gone) => {}
@@ -58,12 +63,14 @@ impl Writer {
             (self.surplus, self.awaited) = (None, None);
             return Ok(());
         };
-        let idle =
-            fleet.wanted == fleet.replicas && self.surplus.is_none() && self.awaited.is_none();
-        if idle && self.read_at.is_some_and(|at| now < at + CALM) {
+        let wait = shared.config.borrow().settle.min(LONGEST_WAIT);
+        let known = self.read.filter(|(at, ran, _)| now < *at + CALM && *ran == fleet.replicas);
+        if known.is_some_and(|(.., declared)| {
+            self.count(declared, fleet, hosted.bounds, wait, now).is_none()
+        }) {
+            self.awaited = None;
             return Ok(());
         }
-        self.read_at = Some(now);
         if let Some(rival) =
             shared.rival(workload, &[Steers::Replicas, Steers::ReplicasByRequest]).await?
         {
@@ -71,18 +78,19 @@ impl Writer {
             return Ok(());
         }
         let scale = shared.server.scale(workload).await?;
-        let (from, wait) = (scale.wanted(), shared.config.borrow().settle.min(LONGEST_WAIT));
-        let due = match self.count(from, fleet, hosted.bounds, wait, now) {
-            Some(to) if to < from && !sees_all(workload, &scale, fleet, shared).await? => None,
-            due => due,
-        };
+        let from = scale.wanted();
+        self.read = Some((now, fleet.replicas, from));
+        let mut due = self.count(from, fleet, hosted.bounds, wait, now);
+        if due.is_some_and(|to| to < from) && !sees_all(workload, &scale, fleet, shared).await? {
+            (due, self.surplus) = (None, None);
+        }
         let Some(to) = due else {
             self.awaited = None;
             return Ok(());
         };
         if self.hold(workload, shared).await? {
             shared.server.rescale(workload, scale, to).await?;
-            (self.surplus, self.said) = (None, None);
+            (self.read, self.surplus, self.said) = (None, None, None);
             tell(workload, hosted, fleet, [from, to], shared);
         }
         Ok(())
@@ -123,9 +131,10 @@ impl Writer {
         shared.server.hold(lease, &shared.name).await.map(|()| true)
     }
 
-    /// Says it once for as long as it stands.
+    /// Says it once for as long as it stands, and leaves the API server in peace for a while.
     fn warn(&mut self, hosted: &Hosted, reason: &'static str, note: String, shared: &Shared) {
         (self.surplus, self.awaited) = (None, None);
+        self.resting_until = shared.start.elapsed() + LEASE;
         if self.said.replace(note.clone()).as_ref() != Some(&note) {
             warn!(pod = %hosted.pod, "replicas: {note}");
             shared.post(Notice {
@@ -139,7 +148,8 @@ impl Writer {
     }
 }
 
-/// Load on a pod that gossip does not hear of would pass for no load.
+/// Load on a pod that gossip does not hear of would pass for no load, and a rolling update
+/// takes pods away as it is.
 async fn sees_all(
     workload: &Workload,
     scale: &Scale,
@@ -147,10 +157,11 @@ async fn sees_all(
     shared: &Shared,
 ) -> Result<bool> {
     let serves = |pod: &&Pod| !pod.terminating && pod.containers.iter().all(|it| it.ready);
-    let ready = shared.server.replicas(workload, scale).await?.iter().filter(serves).count();
-    Ok(fleet.ready as usize >= ready
-        && fleet.trouble.is_none()
-        && scale.present() <= scale.wanted())
+    let pods = shared.server.replicas(workload, scale).await?;
+    let rolling =
+        scale.present() > scale.wanted() || pods.iter().any(|it| it.revision != pods[0].revision);
+    let ready = pods.iter().filter(serves).count();
+    Ok(fleet.ready as usize >= ready && fleet.trouble.is_none() && !rolling)
 }
 
 fn tell(

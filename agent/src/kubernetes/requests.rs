@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tracing::{info, warn};
 use trimtab_control::{Cores, State};
 use trimtab_workloads::kubernetes::{
-    Container, Error, Ledger, Lowered, Millicores, Notice, Pod, Request, Resize, Result, Steers,
+    Container, Error, Ledger, Millicores, Notice, Pod, Resize, Resources, Result, Steers,
 };
 
 /// A resize is two writes.
@@ -34,7 +34,7 @@ struct Requests {
 
 struct Step<'a> {
     container: &'a Container,
-    request: Request,
+    to: Millicores,
     why: String,
 }
 
@@ -84,8 +84,9 @@ impl Requests {
             due.push((&admitted.pod, self.review(admitted, &ledger, shared).await?));
         }
         due.retain(|(_, steps)| !steps.is_empty());
+        // Raises go first.
         due.sort_by_key(|(_, steps)| {
-            steps.iter().all(|it| it.request.ours[1] < it.request.ours[0])
+            steps.iter().all(|it| Some(it.to) < it.container.wanted.request)
         });
         for (pod, steps) in due {
             if self.bucket.has(0, RESIZES, shared.start.elapsed()) {
@@ -109,8 +110,9 @@ impl Requests {
             return Ok(Vec::new());
         }
         let ours = |it: &Container| {
-            it.wanted == it.actual
-                || ledger.original(&pod.id, it).is_some() && it.wanted.limit == it.actual.limit
+            let request =
+                ledger.original(&pod.id, it).map_or(it.wanted.request, |_| it.actual.request);
+            Resources { request, ..it.wanted } == it.actual
         };
         // Someone else's resize is waiting, and ours would be tied to its fate.
         if !pod.containers.iter().all(ours) {
@@ -157,8 +159,9 @@ impl Requests {
                 (container.actual.request?, "the node can never fit it")
             }
             None => (original, "trimtab no longer resizes it"),
+            Some(_) if !container.ready => (original, "it is not ready"),
             Some(Tenant { service, .. }) => {
-                let need = self.needs.get_mut(&service.spec.name).filter(|_| container.ready)?;
+                let need = self.needs.get_mut(&service.spec.name)?;
                 let to = need.request(now, service.spec.min, original, settle)?;
                 (to, if to < now { "its need has settled below it" } else { "its need has risen" })
             }
@@ -170,11 +173,7 @@ impl Requests {
         let why = format!(
             "changed the CPU request from {now} to {to}, since {why}; it was declared as {original}"
         );
-        (to != now).then_some(Step {
-            container,
-            request: Request { original, ours: [now, to] },
-            why,
-        })
+        (to != now).then_some(Step { container, to, why })
     }
 
     async fn carry_out(
@@ -184,11 +183,9 @@ impl Requests {
         ledger: &mut Ledger,
         shared: &Shared,
     ) -> Result<()> {
-        let fresh = || Lowered { pod: pod.id.clone(), ..Lowered::default() };
-        let entry = ledger.pods.entry(pod.id.uid.clone()).or_insert_with(fresh);
-        entry.containers.extend(steps.iter().map(|it| (it.container.name.clone(), it.request)));
+        steps.iter().for_each(|step| ledger.intend(&pod.id, step.container, step.to));
         shared.server.store(ledger).await?;
-        let requests: Vec<_> = steps.iter().map(|it| (it.container, it.request.ours[1])).collect();
+        let requests: Vec<_> = steps.iter().map(|it| (it.container, it.to)).collect();
         let result = shared.server.resize(pod, &requests).await;
         if pod.pending == Some(Resize::Infeasible) || matches!(result, Err(Error::Refused(_))) {
             self.resting.insert(pod.id.uid.clone(), shared.start.elapsed() + REST);

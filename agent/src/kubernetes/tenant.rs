@@ -9,6 +9,16 @@ use trimtab_workloads::{Instance, Owner};
 
 /// After the prefix. Alone it is for the default container, and with `.NAME` for that one.
 const KEY: &str = "service";
+/// So that one pod cannot take the probes' room from the rest.
+const MAX_CONTAINERS: usize = 8;
+
+/// A container's cgroup, as it was first found.
+#[derive(Clone)]
+pub struct Home {
+    pub cgroup: String,
+    /// It has no CPU quota.
+    pub unlimited: bool,
+}
 
 /// A container that has opted in.
 #[derive(Clone)]
@@ -59,22 +69,28 @@ impl Admitted {
     pub fn members(
         &self,
         node: &Kubernetes,
-        mut locate: impl FnMut(&str) -> Option<String>,
+        mut locate: impl FnMut(&str) -> Option<Home>,
     ) -> Vec<Member> {
         // Weight counts among siblings, so against other pods it is the pod's. One container sets it.
         let weighs = |it: &&Tenant| node.weights && it.service.spec.slo.is_some();
         let weigher = self.tenants.iter().find(weighs).map(|it| &it.container.name);
         let hands_off = self.pod.terminating || self.pod.is_resizing();
         let member = |Tenant { container, service, .. }: &Tenant| {
-            let (mut service, cgroup) = (service.clone(), locate(container.id.as_ref()?));
+            let (mut service, home) = (service.clone(), locate(container.id.as_ref()?));
+            let mut declared = container.actual;
+            // The kubelet leaves out the quota of a container with CPUs of its own, and every quota
+            // where they are turned off. One of ours would free nothing there.
+            if declared.limit.take_if(|_| home.as_ref().is_some_and(|it| it.unlimited)).is_some() {
+                (service.spec.limit, service.spec.min, service.spec.max) = (false, None, None);
+            }
+            let cgroup = home.map(|it| it.cgroup);
             if hands_off || !container.ready {
                 service.spec.mode = Mode::Observe;
             }
             let above = cgroup.as_ref().and_then(|cgroup| cgroup.rsplit_once('/'));
             let above = above.filter(|_| weigher == Some(&container.name));
             service.target.weight_at = above.map(|(pod, _)| pod.into());
-            let (selector, owner) =
-                (service.spec.selector.clone(), Some(Owner::Pod(container.actual)));
+            let (selector, owner) = (service.spec.selector.clone(), Some(Owner::Pod(declared)));
             let instance = cgroup.map(|cgroup| Instance { selector, cgroup, owner });
             let absence = || "its container has no cgroup in the kubelet's tree".into();
             Some(Member { service, instance: Some(instance.ok_or_else(absence)) })
@@ -87,7 +103,11 @@ impl Tenant {
     fn new(asked: Annotation, pod: &Pod, container: &Container, node: &Kubernetes) -> Self {
         let Annotation { mut service, resize } = asked;
         let Workload { namespace, kind, name } = &pod.workload;
-        let selector = Selector::Pod(format!("{namespace}/{kind}/{name}/{}", container.name));
+        let selector = Selector::Pod(format!(
+            "{namespace}/{kind}/{name}/{}/{}",
+            container.list(),
+            container.name
+        ));
         (service.spec.selector, service.target.selector) = (selector.clone(), selector);
         (service.spec.name, service.spec.prices) =
             (format!("{}/{}", pod.id, container.name), node.prices);
@@ -112,6 +132,9 @@ fn container<'a>(pod: &'a Pod, key: &str, taken: &[Tenant]) -> Result<&'a Contai
         found.ok_or_else(|| format!("the pod has no such container; use one of: {}", names()))?;
     match taken.iter().any(|tenant| tenant.container.name == found.name) {
         true => Err(format!("{PREFIX}{KEY}.{} is for the same container; keep one", found.name)),
+        false if taken.len() == MAX_CONTAINERS => {
+            Err(format!("over {MAX_CONTAINERS} containers of this pod are annotated"))
+        }
         false => Ok(found),
     }
 }

@@ -1,6 +1,6 @@
 use super::need::{Need, Spell};
 use super::outbox::Outbox;
-use super::tenant::Admitted;
+use super::tenant::{Admitted, Home};
 use crate::config::Kubernetes;
 use proptest::prelude::*;
 use std::time::Duration;
@@ -11,7 +11,8 @@ const MINUTE: Duration = Duration::from_mins(1);
 
 fn pod(annotations: &[(&str, &str)]) -> Pod {
     let (request, limit) = (Some(Millicores(500)), Some(Millicores(1000)));
-    let wanted = Resources { request, limit, memory_limit: Some(Bytes(64 << 20)) };
+    let wanted =
+        Resources { request, limit, memory_request: None, memory_limit: Some(Bytes(64 << 20)) };
     let container = |name: &str| Container {
         name: name.into(),
         id: Some(name.into()),
@@ -27,6 +28,10 @@ fn pod(annotations: &[(&str, &str)]) -> Pod {
 
 fn admit(text: &str, node: &Kubernetes) -> Admitted {
     Admitted::new(pod(&[("trimtab/service", text)]), node)
+}
+
+fn home(unlimited: bool) -> impl Fn(&str) -> Option<Home> {
+    move |id| Some(Home { cgroup: format!("/pod/{id}"), unlimited })
 }
 
 fn generous() -> Kubernetes {
@@ -99,7 +104,7 @@ fn hands_are_off_while_a_pod_starts_resizes_or_terminates() {
     let member = |change: fn(&mut Pod), node: &Kubernetes| {
         let mut pod = pod(&[("trimtab/service", "mode = 'enforce'\nslo = 'p99 < 20ms'")]);
         change(&mut pod);
-        Admitted::new(pod, node).members(node, |id| Some(format!("/pod/{id}"))).remove(0).service
+        Admitted::new(pod, node).members(node, home(false)).remove(0).service
     };
     let changes: [fn(&mut Pod); 3] = [
         |it| it.containers[0].ready = false,
@@ -110,6 +115,29 @@ fn hands_are_off_while_a_pod_starts_resizes_or_terminates() {
     let [allowed, usual] = [generous(), Kubernetes::default()].map(|node| member(|_| (), &node));
     assert_eq!((allowed.spec.mode, allowed.target.weight_at), (Mode::Enforce, Some("/pod".into())));
     assert_eq!(usual.target.weight_at, None);
+}
+
+#[test]
+fn a_limit_that_the_kubelet_does_not_enforce_gets_no_quota() {
+    let limits = |unlimited| {
+        let members = admit("mode = 'enforce'", &generous()).members(&generous(), home(unlimited));
+        members[0].service.spec.limit
+    };
+    assert!(limits(false) && !limits(true));
+}
+
+#[test]
+fn a_pod_cannot_shape_the_hosts_network_or_fill_the_probes() {
+    let mut shared = pod(&[("trimtab/service", "bandwidth = {}")]);
+    shared.on_host_network = true;
+    assert_eq!(Admitted::new(shared, &generous()).tenants[0].service.spec.bandwidth, None);
+    let mut crowded = pod(&[]);
+    for name in (0..20).map(|at| format!("c{at}")) {
+        crowded.annotations.insert(format!("trimtab/service.{name}"), String::new());
+        crowded.containers.push(Container { name, ..Container::default() });
+    }
+    let admitted = Admitted::new(crowded, &generous());
+    assert_eq!((admitted.tenants.len(), admitted.warnings.len()), (8, 12));
 }
 
 /// The request after a minute of each spell, with ten minutes to settle and an original of 1000m.

@@ -11,7 +11,7 @@ pub enum Selector {
     Cgroup(String),
     Unit(String),
     Container(String),
-    /// A pod's container, as `NAMESPACE/KIND/WORKLOAD/CONTAINER`.
+    /// A pod's container, as `NAMESPACE/KIND/WORKLOAD/containers/NAME` or `.../initContainers/NAME`.
     Pod(String),
 }
 

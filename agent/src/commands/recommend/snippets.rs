@@ -70,9 +70,10 @@ pub fn kubernetes(all: &[Advice]) -> String {
     let patch = |advice: &Advice| {
         let cpu = advice.millicores().map(|milli| format!("cpu: {milli}m"));
         let memory = advice.mebibytes().map(|mib| format!("memory: {mib}Mi"));
-        let (object, container) = workload(advice).unwrap_or((String::new(), &advice.name));
-        let name = format!("- name: {}", quoted(container));
-        let path = ["spec:", "template:", "spec:", "containers:", &name, "resources:", "requests:"];
+        let (object, list, container) =
+            workload(advice).unwrap_or((String::new(), "containers", &advice.name));
+        let (list, name) = (format!("{list}:"), format!("- name: {}", quoted(container)));
+        let path = ["spec:", "template:", "spec:", &list, &name, "resources:", "requests:"];
         let start = if advice.is_given() { "---\n" } else { "" };
         let object = if advice.is_given() { &object } else { "" };
         format!("{start}{}{object}{}", comments(advice), nested(0, &path, [cpu, memory]))
@@ -80,16 +81,17 @@ pub fn kubernetes(all: &[Advice]) -> String {
     all.iter().map(patch).collect()
 }
 
-/// The lines that say which object a pod's patch is for, and its container.
-fn workload(advice: &Advice) -> Option<(String, &str)> {
+/// The lines that say which object a pod's patch is for, and its container's list and name.
+fn workload(advice: &Advice) -> Option<(String, &str, &str)> {
     let Selector::Pod(path) = &advice.selector else { return None };
-    let [namespace, kind, name, container] = Vec::from_iter(path.split('/')).try_into().ok()?;
+    let [namespace, kind, name, list, container] =
+        Vec::from_iter(path.split('/')).try_into().ok()?;
     let known = ["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet"].contains(&kind);
     let (namespace, name) = (quoted(namespace), quoted(name));
     let object = format!(
         "apiVersion: apps/v1\nkind: {kind}\nmetadata:\n  namespace: {namespace}\n  name: {name}\n"
     );
-    Some((if known { object } else { String::new() }, container))
+    Some((if known { object } else { String::new() }, list, container))
 }
 
 /// Each key inside the one before it, and the values inside the last. Nothing, if there are none.

@@ -29,7 +29,14 @@ spec:
       serviceAccountName: {{ $name }}
       restartPolicy: Never
       nodeSelector: {{ toJson .Values.nodeSelector }}
-      tolerations: {{ toJson .Values.tolerations }}
+      # One that tolerated every taint could be placed on a node that is down.
+      tolerations:
+        - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+        {{- range .Values.tolerations }}
+        {{- if .key }}
+        - {{ toJson . }}
+        {{- end }}
+        {{- end }}
       imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
       containers:
         # It requests nothing, so it takes no room from the pods that it restores.

@@ -83,11 +83,15 @@ fn resizing_yields_to_an_hpa_and_copes_with_the_kubelets_refusals() -> Result<()
     cluster.install("allow.resize=true")?;
     cluster.create(&[json!({
         "apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "theirs"},
-        "spec": {"scaleTargetRef": {"apiVersion": "v1", "kind": "Pod", "name": "scaled"}, "maxReplicas": 2},
+        "spec": {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "scaled"}, "maxReplicas": 2},
     })])?;
     let stage = Stage::start(&cluster, "one", "resize = true\nsettle_seconds = 10")?;
-    let pods = ["deferred", "infeasible", "scaled"]
+    let mut pods = ["deferred", "infeasible", "scaled", "unready"]
         .map(|name| annotated(name, "mode = 'enforce'\nresize = true"));
+    // The owner's kind is unknown to the garbage collector, which so leaves the pod alone.
+    pods[2]["metadata"]["ownerReferences"] = json!([
+        {"apiVersion": "example.org/v1", "kind": "StatefulSet", "name": "scaled", "uid": "1", "controller": true}
+    ]);
     let played = play(&cluster, &stage, pods.into())?;
     let await_request = |name: &str, wanted: &str| {
         cluster.until(&format!("{name} requests {wanted}"), || {
@@ -109,6 +113,10 @@ fn resizing_yields_to_an_hpa_and_copes_with_the_kubelets_refusals() -> Result<()
     cluster.await_event("deferred", "Warning ResizeDeferred")?;
     await_request("infeasible", "200m")?;
     await_request("deferred", "300m")?;
+    let mut unready = played[3].0.running(&await_request("unready", "200m")?);
+    unready["status"]["containerStatuses"][0]["ready"] = false.into();
+    cluster.set_statuses(vec![unready])?;
+    await_request("unready", "400m")?;
     cluster.await_event("scaled", "StandingBack CPU requests: HorizontalPodAutoscaler theirs")?;
     await_request("scaled", "400m")?;
     ensure!(stage.agent.status()?.services.iter().all(|it| it.state != State::Overridden));

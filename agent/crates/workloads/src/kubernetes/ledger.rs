@@ -26,14 +26,15 @@ pub struct Ledger {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Lowered {
     pub pod: PodId,
-    pub containers: BTreeMap<String, Request>,
+    containers: BTreeMap<String, Request>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Request {
-    pub original: Millicores,
-    /// Before and after the last resize. It is recorded first, and may never have happened.
-    pub ours: [Millicores; 2],
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Request {
+    original: Millicores,
+    /// What it was last seen to request, and then each value that has been tried since. A try is
+    /// recorded first, and any one of them may have landed with its answer lost.
+    ours: Vec<Millicores>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -47,6 +48,18 @@ impl Ledger {
     pub fn original(&self, pod: &PodId, container: &Container) -> Option<Millicores> {
         let request = self.pods.get(&pod.uid)?.containers.get(&container.name)?;
         request.ours.contains(&container.wanted.request?).then_some(request.original)
+    }
+
+    /// Notes that a container's request is about to be set to `to`.
+    pub fn intend(&mut self, pod: &PodId, container: &Container, to: Millicores) {
+        let Some(now) = container.wanted.request else { return };
+        let original = self.original(pod, container).unwrap_or(now);
+        let fresh = || Lowered { pod: pod.clone(), ..Lowered::default() };
+        let containers = &mut self.pods.entry(pod.uid.clone()).or_insert_with(fresh).containers;
+        let tries = containers.remove(&container.name).map(|it| it.ours);
+        let mut ours = tries.filter(|it| it.first() == Some(&now)).unwrap_or(vec![now]);
+        ours.extend(Some(to).filter(|to| !ours.contains(to)));
+        containers.insert(container.name.clone(), Request { original, ours });
     }
 
     fn read(map: ConfigMap) -> Result<Self> {
@@ -121,13 +134,26 @@ mod tests {
             r#"{"version":1,"pods":{"u":{"pod":{"namespace":"n","name":"p","uid":"u"},
                 "containers":{"app":{"original":800,"ours":[400,200]}}}}}"#,
         )?;
-        let original = |request| {
-            let mut container = Container { name: "app".into(), ..Container::default() };
-            container.wanted.request = Some(Millicores(request));
-            ledger.original(&ledger.pods["u"].pod, &container).map(|it| it.0)
-        };
+        let original =
+            |request| ledger.original(&ledger.pods["u"].pod, &requesting(request)).map(|it| it.0);
         assert_eq!([400, 200, 300].map(original), [Some(800), Some(800), None]);
         assert!(read(r#"{"version":2,"pods":{}}"#).is_err());
         Ok(())
+    }
+
+    #[test]
+    fn a_resize_whose_answer_was_lost_does_not_become_the_original() {
+        let (mut ledger, pod) = (Ledger::default(), PodId::default());
+        [200, 210].iter().for_each(|to| ledger.intend(&pod, &requesting(400), Millicores(*to)));
+        assert_eq!(ledger.original(&pod, &requesting(200)), Some(Millicores(400)));
+        ledger.intend(&pod, &requesting(200), Millicores(100));
+        assert_eq!(ledger.original(&pod, &requesting(100)), Some(Millicores(400)));
+        assert_eq!(ledger.original(&pod, &requesting(210)), None);
+    }
+
+    fn requesting(millicores: u64) -> Container {
+        let mut container = Container { name: "app".into(), ..Container::default() };
+        container.wanted.request = Some(Millicores(millicores));
+        container
     }
 }

@@ -14,18 +14,20 @@ mod scale;
 pub use autoscalers::{Autoscaler, Steers};
 pub use cgroups::{container_of, is_of_pod};
 pub use events::Notice;
-pub use ledger::{Ledger, Lowered, Request};
+pub use ledger::Ledger;
 pub use pod::{Container, PREFIX, Pod, PodId, Resize, Resources, Workload};
 pub use quantity::Millicores;
 pub use scale::{LEASE, Lease, Scale};
 
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1 as core;
 use kube::api::{Patch, PatchParams};
+use kube::runtime::watcher::Event;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client};
 use serde_json::json;
 use std::collections::BTreeMap;
+use std::future::ready;
 use std::time::Duration;
 
 const MANAGER: &str = "trimtab";
@@ -81,28 +83,30 @@ impl Server {
     /// is whole. After an error it backs off, and goes on.
     pub fn watch_node(&self, node: &str) -> impl Stream<Item = Result<Pods>> + use<> {
         let config = watcher::Config::default().fields(&format!("spec.nodeName={node}"));
-        let events = watcher(Api::<core::Pod>::all(self.0.clone()), config).default_backoff();
+        // `Init` comes before each try at a list, and would pass for a success that ends the backoff.
+        let events = watcher(Api::<core::Pod>::all(self.0.clone()), config)
+            .try_filter(|event| ready(!matches!(event, Event::Init)))
+            .default_backoff();
         let (mut pods, mut listed) = (Pods::new(), Pods::new());
-        events.filter_map(move |event| {
-            let put = |pods: &mut Pods, pod: Pod| pods.insert(pod.id.uid.clone(), pod);
+        let put = |pods: &mut Pods, pod: Pod| drop(pods.insert(pod.id.uid.clone(), pod));
+        let mut take = move |event| {
             match event {
                 Err(error) => {
-                    return std::future::ready(Some(Err(Error::Outage(error.to_string()))));
-                }
-                Ok(watcher::Event::Init) => {
                     listed.clear();
-                    return std::future::ready(None);
+                    return Some(Err(Error::Outage(watcher::Error::to_string(&error))));
                 }
-                Ok(watcher::Event::InitApply(pod)) => {
-                    put(&mut listed, pod.into());
-                    return std::future::ready(None);
+                Ok(Event::Init) => return None,
+                Ok(Event::InitApply(pod)) => {
+                    put(&mut listed, Pod::from(pod));
+                    return None;
                 }
-                Ok(watcher::Event::InitDone) => pods = std::mem::take(&mut listed),
-                Ok(watcher::Event::Apply(pod)) => drop(put(&mut pods, pod.into())),
-                Ok(watcher::Event::Delete(pod)) => drop(pods.remove(&Pod::from(pod).id.uid)),
+                Ok(Event::InitDone) => pods = std::mem::take(&mut listed),
+                Ok(Event::Apply(pod)) => put(&mut pods, Pod::from(pod)),
+                Ok(Event::Delete(pod)) => drop(pods.remove(&Pod::from(pod).id.uid)),
             }
-            std::future::ready(Some(Ok(pods.clone())))
-        })
+            Some(Ok(pods.clone()))
+        };
+        events.filter_map(move |event: watcher::Result<Event<core::Pod>>| ready(take(event)))
     }
 
     /// Another pod of the same name is not this one.
@@ -115,9 +119,8 @@ impl Server {
     pub async fn resize(&self, pod: &Pod, requests: &[(&Container, Millicores)]) -> Result<()> {
         let mut spec = BTreeMap::<_, Vec<_>>::new();
         for (container, cpu) in requests {
-            let list = if container.sidecar { "initContainers" } else { "containers" };
             let resources = json!({"requests": {"cpu": cpu.to_string()}});
-            spec.entry(list)
+            spec.entry(container.list())
                 .or_default()
                 .push(json!({"name": container.name, "resources": resources}));
         }

@@ -17,6 +17,7 @@ const MIRROR: &str = "kubernetes.io/config.mirror";
 /// A Deployment, and an Argo Rollout, name each ReplicaSet after themselves and this label.
 const TEMPLATE_HASHES: [(&str, &str); 2] =
     [("pod-template-hash", "Deployment"), ("rollouts-pod-template-hash", "Rollout")];
+const REVISIONS: [&str; 2] = [TEMPLATE_HASHES[0].0, "controller-revision-hash"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct PodId {
@@ -44,14 +45,18 @@ pub struct Pod {
     pub id: PodId,
     pub version: String,
     pub workload: Workload,
+    /// Tells which of its workload's templates it came from.
+    pub revision: Option<String>,
     /// The UID in the name of its cgroup, which for a static pod is not the API's.
     pub cgroup_uid: String,
     /// Ours alone.
     pub annotations: BTreeMap<String, String>,
     /// The default one first. Init containers are left out, but for sidecars.
     pub containers: Vec<Container>,
+    /// It is being deleted, evicted or preempted.
     pub terminating: bool,
     pub guaranteed: bool,
+    pub on_host_network: bool,
     /// It declares resources for the pod as a whole.
     pub pooled: bool,
     /// Why the kubelet has not taken on the last resize.
@@ -82,6 +87,7 @@ pub struct Container {
 pub struct Resources {
     pub request: Option<Millicores>,
     pub limit: Option<Millicores>,
+    pub memory_request: Option<Bytes>,
     pub memory_limit: Option<Bytes>,
 }
 
@@ -92,8 +98,21 @@ impl Resources {
             value(list.as_ref()?.get(name)?).filter(|amount| *amount > 0.0)
         };
         let cpu = |list| read(list, "cpu").map(Cores).map(Millicores::at_least);
-        let memory_limit = read(limits, "memory").map(|bytes| Bytes(bytes as u64));
-        Self { request: cpu(requests), limit: cpu(limits), memory_limit }
+        // "1.1Gi" is not a whole number of bytes, and the kubelet reports it rounded up.
+        let memory = |list| read(list, "memory").map(|bytes| Bytes((bytes - 1e-3).ceil() as u64));
+        let (memory_request, memory_limit) = (memory(requests), memory(limits));
+        Self { request: cpu(requests), limit: cpu(limits), memory_request, memory_limit }
+    }
+
+    /// A status can report what the container never declared: the runtime's least weight as a
+    /// request, or the whole pod's limit as its own.
+    fn within(self, wanted: Self) -> Self {
+        Self {
+            request: wanted.request.and(self.request),
+            limit: wanted.limit.and(self.limit),
+            memory_request: wanted.memory_request.and(self.memory_request),
+            memory_limit: wanted.memory_limit.and(self.memory_limit),
+        }
     }
 
     pub fn declared(&self) -> Declared {
@@ -105,6 +124,13 @@ impl Resources {
             memory_high: Amount::Unlimited,
             memory_low: Amount::At(0),
         }
+    }
+}
+
+impl Container {
+    /// The list in its pod's spec that holds it.
+    pub fn list(&self) -> &'static str {
+        if self.sidecar { "initContainers" } else { "containers" }
     }
 }
 
@@ -134,16 +160,23 @@ impl From<core::Pod> for Pod {
         containers.sort_by_key(|it| Some(&it.name) != annotations.get(DEFAULT_CONTAINER));
         let cgroup_uid = annotations.remove(MIRROR).unwrap_or_else(|| id.uid.clone());
         annotations.retain(|key, _| key.starts_with(PREFIX));
-        let mut conditions = status.conditions.iter().flatten();
-        let pending = conditions.find(|it| it.type_ == "PodResizePending" && it.status == "True");
+        let holds = |name: &str| {
+            status.conditions.iter().flatten().find(|it| it.type_ == name && it.status == "True")
+        };
+        // An answer to an earlier spec says nothing of this one.
+        let pending = holds("PodResizePending")
+            .filter(|it| it.observed_generation.is_none_or(|seen| Some(seen) >= meta.generation));
+        let revision = REVISIONS.iter().find_map(|it| meta.labels.as_ref()?.get(*it)).cloned();
         Self {
             id,
             version: text(&meta.resource_version),
             workload,
+            revision,
             cgroup_uid,
             annotations,
             containers,
-            terminating: meta.deletion_timestamp.is_some(),
+            terminating: meta.deletion_timestamp.is_some() || holds("DisruptionTarget").is_some(),
+            on_host_network: spec.host_network == Some(true),
             guaranteed: status.qos_class.as_deref() == Some("Guaranteed"),
             pooled: spec.resources.is_some_and(|it| it != Default::default()),
             pending: pending.map(|it| match it.reason.as_deref() {
@@ -167,17 +200,14 @@ fn containers(spec: &core::PodSpec, status: &core::PodStatus) -> Vec<Container> 
         let id = status.and_then(|it| it.container_id.as_deref()?.split_once("://"));
         let actual = status.and_then(|it| it.resources.as_ref()).or(declared.resources.as_ref());
         let mut policies = declared.resize_policy.iter().flatten();
-        let (wanted, mut actual) =
-            (Resources::of(declared.resources.as_ref()), Resources::of(actual));
-        // A runtime gives every container some weight, which can be reported as a request.
-        actual.request = wanted.request.and(actual.request);
+        let wanted = Resources::of(declared.resources.as_ref());
         Container {
             name: declared.name.clone(),
             sidecar,
             id: id.map(|(_runtime, id)| id.into()),
             ready: status.is_some_and(|it| it.ready),
             wanted,
-            actual,
+            actual: Resources::of(actual).within(wanted),
             restarts_on_resize: policies
                 .any(|it| it.resource_name == "cpu" && it.restart_policy != "NotRequired"),
         }
@@ -194,4 +224,44 @@ fn workload(meta: &ObjectMeta, id: &PodId) -> Workload {
     });
     let (kind, name) = above.unwrap_or((kind, name));
     Workload { namespace: id.namespace.clone(), kind: kind.into(), name: name.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::{Value, json};
+
+    fn pod(wanted: Value, actual: Value, conditions: Value) -> serde_json::Result<Pod> {
+        let status = json!({
+            "name": "app", "image": "", "imageID": "", "ready": true, "restartCount": 0,
+            "state": {"running": {}}, "resources": {"limits": actual},
+        });
+        let pod = serde_json::from_value::<core::Pod>(json!({
+            "metadata": {"generation": 3},
+            "spec": {"containers": [{"name": "app", "resources": {"limits": wanted}}]},
+            "status": {"containerStatuses": [status], "conditions": conditions},
+        }));
+        pod.map(Pod::from)
+    }
+
+    #[test]
+    fn the_kubelets_way_of_reporting_is_not_taken_for_a_resize() -> serde_json::Result<()> {
+        let resizing = |wanted, actual| pod(wanted, actual, json!([])).map(|it| it.is_resizing());
+        assert!(!resizing(json!({"memory": "1181116006400m"}), json!({"memory": "1181116007"}))?);
+        assert!(!resizing(json!({"memory": "1Gi"}), json!({"memory": "1Gi", "cpu": "2"}))?);
+        assert!(resizing(json!({"cpu": "1"}), json!({"cpu": "2"}))?);
+        Ok(())
+    }
+
+    #[test]
+    fn an_old_answer_is_ignored_and_an_eviction_is_a_termination() -> serde_json::Result<()> {
+        let with = |name: &str, seen: u8| {
+            let condition = json!({"type": name, "status": "True", "observedGeneration": seen});
+            pod(json!({}), json!({}), json!([condition]))
+        };
+        assert_eq!(with("PodResizePending", 3)?.pending, Some(Resize::Deferred));
+        assert_eq!(with("PodResizePending", 2)?.pending, None);
+        assert!(with("DisruptionTarget", 3)?.terminating && !with("Ready", 3)?.terminating);
+        Ok(())
+    }
 }

@@ -66,7 +66,10 @@ impl Server {
     /// The workload's pods, on every node.
     pub async fn replicas(&self, workload: &Workload, Scale(scale): &Scale) -> Result<Vec<Pod>> {
         let selector = scale.status.as_ref().and_then(|it| it.selector.as_deref());
-        let params = ListParams::default().labels(selector.unwrap_or_default());
+        // Failed pods linger, under the revision that they had.
+        let params = ListParams::default()
+            .labels(selector.unwrap_or_default())
+            .fields("status.phase!=Failed");
         let pods = Api::<core::Pod>::namespaced(self.0.clone(), &workload.namespace);
         let pods = call(pods.list(&params)).await?.into_iter().map(Pod::from);
         Ok(pods.filter(|pod| pod.workload == *workload).collect())

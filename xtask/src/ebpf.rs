@@ -102,11 +102,7 @@ fn standard_library() -> Result<PathBuf> {
     let prefix = cache()?.join(format!("rust-src-{RUST_VERSION}"));
     let find = || [own.clone(), prefix.join(LIBRARY)].into_iter().find(|path| path.exists());
     if find().is_none() {
-        let package = format!("rust-src={RUST_VERSION}");
-        Command::new("micromamba")
-            .args(["create", "--yes", "--quiet", "--channel=conda-forge", &package, "--prefix"])
-            .arg(&prefix)
-            .run()
+        crate::packages::conda(&prefix, &[&format!("rust-src={RUST_VERSION}")])
             .or_else(|_| Command::new("rustup").args(["component", "add", "rust-src"]).run())?;
     }
     find().context("the probes need Rust's source: run `rustup component add rust-src`")

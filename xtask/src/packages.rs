@@ -1,4 +1,4 @@
-//! Installs the Debian packages that tasks need, from the host's own mirrors.
+//! Installs the packages that tasks need: Debian's from the host's own mirrors, and conda-forge's.
 
 use crate::shell::Run;
 use anyhow::{Context, Result, ensure};
@@ -37,6 +37,13 @@ pub fn install(names: &[&str]) -> Result<()> {
     update()
         .and_then(|()| apt_get().args(INSTALL).args(&missing).run())
         .with_context(|| format!("cannot install {}", missing.join(", ")))
+}
+
+/// Installs packages from conda-forge in a folder of their own.
+pub fn conda(prefix: &Path, packages: &[&str]) -> Result<()> {
+    let mut micromamba = Command::new("micromamba");
+    micromamba.args(["create", "--yes", "--quiet", "--channel=conda-forge", "--prefix"]);
+    micromamba.arg(prefix).args(packages).run()
 }
 
 /// Installs `qemu-system-x86_64` without removing anything.

@@ -70,7 +70,8 @@ pub fn run(options: &Options) -> Result<()> {
     // Each group sets the guest up in its own way, and so gets a fresh one.
     let groups = ["operating::guest::long", "resources::guest::long", "fleet::guest::long"];
     groups.iter().try_for_each(|group| in_guest(&[Kernel::V6_1], &[group], &files))?;
-    in_guest(&[Kernel::V6_1], &["stepped_open_loop"], &[])
+    in_guest(&[Kernel::V6_1], &["stepped_open_loop"], &[])?;
+    in_guest(&[Kernel::V6_1], &["kubernetes"], &[])
 }
 
 fn in_guest(kernels: &[Kernel], arguments: &[&str], files: &[PathBuf]) -> Result<()> {

@@ -4,7 +4,7 @@ use crate::{AWKWARD, DAY, contains, decision, json, printed, refused};
 use tempfile::{TempDir, tempdir};
 use trimtab::history::{Entry, Profile, Step, Store, Sums, now};
 use trimtab_control::outlook::Outlook;
-use trimtab_control::{Cores, Mode};
+use trimtab_control::{Cores, Mode, Selector};
 
 const ESCAPED: &str = r#""a\"b'; DROP TABLE samples;--</svg><script>x</script>\U0000000a\U0000001b[2J\U0000202e\U000000e9\\""#;
 
@@ -91,6 +91,19 @@ fn recommend_covers_bursts_that_a_mean_would_hide() {
               cpu: 1200m
               memory: 115Mi";
     assert!(settings(printed("kubernetes")).ends_with(container));
+}
+
+#[test]
+fn recommend_gives_one_patch_for_all_the_pods_of_a_workload() {
+    let names = ["shop/web-1/proxy", "shop/web-2/proxy"];
+    let folder = history(&names, 2 * DAY, |_| {});
+    let selector = Selector::Pod("shop/Deployment/web/initContainers/proxy".into());
+    let profiles = names.map(|name| Profile { selector: selector.clone(), ..Profile::named(name) });
+    Store::open(folder.path()).unwrap().describe(now(), &profiles).unwrap();
+    let patches = printed(folder.path(), &["recommend", "--format=kubernetes"]);
+    contains(&patches, "kind: Deployment\nmetadata:\n  namespace: \"shop\"\n  name: \"web\"\n");
+    contains(&patches, "initContainers:\n        - name: \"proxy\"");
+    assert_eq!(patches.matches("cpu: 1200m").count(), 1);
 }
 
 #[test]

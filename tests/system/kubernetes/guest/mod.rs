@@ -1,6 +1,7 @@
 //! The chart on a real kubelet. A boot is slow, so each test is one long story.
 
 mod node;
+mod replicas;
 mod upheavals;
 mod web;
 
@@ -75,8 +76,7 @@ fn no_upheaval_starves_a_container_under_the_cgroupfs_driver() -> Result<()> {
         upheavals::agent_update(cluster, &web)?;
         let web = upheavals::workload_update(cluster, web)?;
         upheavals::lower_limit(cluster, &web)?;
-        upheavals::agent_hang(cluster, &web)?;
-        upheavals::least_replicas(cluster, &web)
+        upheavals::agent_hang(cluster, &web)
     })
 }
 

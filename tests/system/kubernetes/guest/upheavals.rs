@@ -29,7 +29,7 @@ pub fn outage_and_kubelet_restart(cluster: &Cluster, web: &Web) -> Result<()> {
 pub fn agent_update(cluster: &Cluster, web: &Web) -> Result<()> {
     web.served_through(cluster, "an update of the DaemonSet", || {
         cluster.install(
-            "metrics.port=9477,allow.weights=true,allow.memory=true,allow.bandwidth=true,allow.max_replicas=3",
+            "metrics.port=9477,allow.weights=true,allow.memory=true,allow.bandwidth=true",
         )?;
         cluster.until("the old agent restores the limit", || {
             Ok(web.app.has_limit(1500)?.then_some(()))
@@ -83,13 +83,6 @@ pub fn lower_limit(cluster: &Cluster, web: &Web) -> Result<()> {
         })
     };
     resize(limit).and_then(|_| resize(1500)).map(drop)
-}
-
-pub fn least_replicas(cluster: &Cluster, web: &Web) -> Result<()> {
-    let asks = "slo='p90<500ms'\nmode='enforce'\nreplicas={min=2,max=3}";
-    let patch = serde_json::json!({"metadata": {"annotations": {"trimtab/service": asks}}});
-    cluster.run(&format!("kubectl patch pod {} -p {patch}", web.app.pod))?;
-    cluster.await_event(&web.app.pod, "Scaled Deployment web: scaled from 1 to 2").map(drop)
 }
 
 pub fn agent_hang(cluster: &Cluster, web: &Web) -> Result<()> {

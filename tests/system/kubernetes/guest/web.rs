@@ -10,7 +10,7 @@ use trimtab_control::State;
 use trimtab_rig::Load;
 use trimtab_tests::pause;
 
-const TARGET: Duration = Duration::from_millis(500);
+const TARGET: Duration = Duration::from_millis(200);
 const RATE: f64 = 20.0;
 /// Well below the declared limits.
 const SQUEEZED: f64 = 0.6;
@@ -58,10 +58,20 @@ impl Web {
     /// Waits for a lower limit, and then holds the client's latency against the target.
     pub fn await_held(&self, cluster: &Cluster) -> Result<()> {
         self.await_squeezed(cluster)?;
-        self.served_through(cluster, "15 s of steering", || {
-            pause(15.0);
+        let counted = || self.app.report().map_or(0.0, |it| it.requests_total as f64);
+        let (before, since) = (counted(), self.load.start.elapsed());
+        self.served_through(cluster, "20 s of steering", || {
+            pause(20.0);
             Ok(())
-        })
+        })?;
+        // The agent's count is up to a second old at each end.
+        let (seen, sent) = (counted() - before, self.load.exchanges(since).len() as f64);
+        cluster.note(&format!(
+            "the agent counted {seen} of {sent}: {:?}",
+            self.app.report().map(|it| it.reason)
+        ));
+        ensure!((seen - sent).abs() < 3.0 * RATE);
+        Ok(())
     }
 
     pub fn served_through(

@@ -1,5 +1,6 @@
 //! The real agent on the real API server, with the test in the kubelet's part.
 
+mod refusals;
 mod replicas;
 mod stage;
 

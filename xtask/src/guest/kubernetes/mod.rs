@@ -15,26 +15,34 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub const WORD: &str = "kubernetes";
+const IN_GUEST: &str = "guest::";
 
 pub fn run(options: &Options, filters: &[String]) -> Result<()> {
-    let kubelet = plane::program("kubelet")?;
-    crate::packages::install(&["openssl", "socat"])?;
+    crate::packages::install(&["curl", "openssl", "socat"])?;
     let tests = crate::test::build_tests(WORD)?;
     let listed = Command::new(&tests).args(["--list", "--format=terse"]).read()?;
     let mut names: Vec<_> = listed.lines().filter_map(|line| line.strip_suffix(": test")).collect();
     names.retain(|name| filters.is_empty() || filters.iter().any(|it| name.contains(it)));
     ensure!(!names.is_empty(), "no test's name contains any of {filters:?}");
-    let (in_guest, on_host): (Vec<_>, Vec<_>) =
-        names.into_iter().partition(|it| it.contains("guest::"));
-    for name in on_host {
-        let desk = tempfile::tempdir()?;
-        let mut test = Command::new(&tests);
-        test.args(["--ignored"]).args(exactly(name)).env("TRIMTAB_DESK", desk.path());
-        desk::attend(Plane::start(desk.path())?, || test.run())?;
+    // The image's build replaces the executable that the host's tests use, so they go first.
+    names.sort_by_key(|name| name.contains(IN_GUEST));
+    let (mut files, mut failed) = (Vec::new(), Vec::new());
+    for name in names {
+        if name.contains(IN_GUEST) && files.is_empty() {
+            files = node_files()?;
+        }
+        let result = match name.contains(IN_GUEST) {
+            true => with_kubelet(name, &tests, files.clone(), options),
+            false => on_host(name, &tests),
+        };
+        failed.extend(result.err().map(|error| format!("{name}: {error:#}")));
     }
-    if in_guest.is_empty() {
-        return Ok(());
-    }
+    ensure!(failed.is_empty(), "{}", failed.join("\n"));
+    Ok(())
+}
+
+/// What makes the guest a node: the kubelet, and the images that it needs.
+fn node_files() -> Result<Vec<PathBuf>> {
     crate::packages::install_qemu()?;
     let pause = PathBuf::from("target/pause.oci.tar");
     image::Root::with_shell()?.pack(
@@ -42,8 +50,13 @@ pub fn run(options: &Options, filters: &[String]) -> Result<()> {
         &["/bin/busybox", "sleep", "inf"],
         &pause,
     )?;
-    let files = vec![kubelet, pause, image::agent(&dist::native()?.program)?];
-    in_guest.into_iter().try_for_each(|name| with_kubelet(name, &tests, files.clone(), options))
+    Ok(vec![plane::program("kubelet")?, pause, image::agent(&dist::native()?.program)?])
+}
+
+fn on_host(name: &str, tests: &Path) -> Result<()> {
+    let (desk, mut test) = (tempfile::tempdir()?, Command::new(tests));
+    test.args(["--ignored"]).args(exactly(name)).env("TRIMTAB_DESK", desk.path());
+    desk::attend(Plane::start(desk.path())?, || test.run())
 }
 
 fn exactly(name: &str) -> [String; 3] {

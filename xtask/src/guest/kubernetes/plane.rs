@@ -1,6 +1,6 @@
 //! etcd, the API server, the controller manager and the scheduler, on loopback.
 
-use crate::shell::Run;
+use crate::shell::{Run, cache};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use std::fs::{self, File};
@@ -18,13 +18,23 @@ const PATIENCE: Duration = Duration::from_secs(180);
 const AUDIT: &str = "apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: [RequestReceived]\n\
     rules: [{level: Metadata, userGroups: ['system:serviceaccounts:trimtab']}]";
 
+const PACKAGES: [&str; 5] = [
+    "kubernetes-server=1.34",
+    "kubernetes-node=1.34",
+    "kubernetes-client=1.34",
+    "kubernetes-helm",
+    "etcd",
+];
+
+/// One of Kubernetes' programs, which are installed on first use.
 pub fn program(name: &str) -> Result<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let found =
-        std::env::split_paths(&path).map(|folder| folder.join(name)).find(|it| it.is_file());
-    found.with_context(|| {
-        format!("{name} is not on the PATH; docs/kubernetes.md lists what the tests need")
-    })
+    let prefix = cache()?.join("kubernetes-1.34");
+    let path = prefix.join("bin").join(name);
+    if !path.exists() {
+        crate::packages::conda(&prefix, &PACKAGES)
+            .context("the Kubernetes tests need micromamba")?;
+    }
+    Ok(path)
 }
 
 /// Killed on drop.

@@ -66,8 +66,15 @@ pub enum Error {
 }
 
 impl Error {
+    /// A cgroup's file gives `ENODEV` if it goes once it is open (`fs/kernfs/file.c`).
     pub fn is_gone(&self) -> bool {
-        matches!(self, Self::Io { error, .. } if error.kind() == io::ErrorKind::NotFound)
+        matches!(self, Self::Io { error, .. } if error.kind() == io::ErrorKind::NotFound
+            || error.raw_os_error() == Some(nix::libc::ENODEV))
+    }
+
+    /// Whether a netlink request was left waiting. It may yet be carried out.
+    pub(crate) fn is_late(&self) -> bool {
+        matches!(self, Self::Netlink { error, .. } if error.kind() == io::ErrorKind::TimedOut)
     }
 }
 

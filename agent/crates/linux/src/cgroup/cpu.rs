@@ -152,7 +152,13 @@ impl CpuFiles {
         written.map_err(|error| {
             let (folder, why) = (self.folder.display(), root_cause(&error));
             Error::Write(format!("{folder} does not accept {}: {why}", is.limit()))
-        })
+        })?;
+        // From 5.14 until commit 49217ea147df, each write of `cpu.max` divides the burst by 1,000.
+        let burst = || number(&self.burst_file(), &mut Gauges::default());
+        if self.v2 && is.burst_us > 0 && burst()? == is.burst_us / 1000 {
+            return plain(self.burst_file(), is.burst_us);
+        }
+        Ok(())
     }
 }
 
@@ -164,4 +170,34 @@ fn number(path: &Path, gauges: &mut Gauges) -> Result<u64> {
 /// A file that kernel 5.10 does not have, and that is zero when unused.
 fn newer_number(path: &Path, gauges: &mut Gauges) -> Result<u64> {
     number(path, gauges).or_else(|error| if error.is_gone() { Ok(0) } else { Err(error) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::read;
+
+    #[test]
+    fn a_burst_that_the_kernel_divided_is_put_back_and_no_other_is_written() -> Result<()> {
+        let with = |quota_us| CpuSetting {
+            bandwidth: Bandwidth {
+                quota: Quota::Micros(quota_us),
+                period_us: 100_000,
+                burst_us: 20_000,
+            },
+            weight: Weight::Share(100),
+        };
+        // A write of ours has no newline.
+        for (found, left) in [("20\n", "20000"), ("20000\n", "20000\n"), ("7000\n", "7000\n")] {
+            let made = tempfile::tempdir().at("/tmp")?;
+            let [root, folder, weighed] = [(); 3].map(|()| made.path().to_owned());
+            let files = CpuFiles { v2: true, root, folder, id: 0, weighed };
+            std::fs::write(files.quota_file(), "30000 100000\n").at(&made)?;
+            std::fs::write(files.burst_file(), found).at(&made)?;
+            files.write(with(30_000), with(40_000))?;
+            assert_eq!(read(files.quota_file())?, "40000 100000");
+            assert_eq!(read(files.burst_file())?, left);
+        }
+        Ok(())
+    }
 }

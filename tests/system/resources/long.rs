@@ -9,6 +9,7 @@ use trimtab_control::State;
 use trimtab_rig::service::Work;
 use trimtab_rig::{Exchange, Load, Network};
 use trimtab_sim::percentile;
+use trimtab_tests::servers::Server;
 use trimtab_tests::wired::{Wired, built_in_at};
 use trimtab_tests::*;
 
@@ -153,5 +154,24 @@ fn best_effort_work_gets_only_what_the_link_has_left() -> Result<()> {
         download(other.1)
     });
     assert!(beside? > 85.0);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_stall_of_netlink_costs_the_shaping_for_a_while_and_not_the_agent() -> Result<()> {
+    let (wired, mut tracer) = (Wired::start()?, Server::prepare()?);
+    let mut agent = Agent::enforce(&wired.scratch, "", "bandwidth = { max = \"20Mbit\" }")?;
+    let shaped = || anyhow::Ok(wired.server.shell("tc qdisc show")?.contains("htb"));
+    eventually("a qdisc", shaped)?;
+    // As when another process holds `rtnl_lock`, the next request takes 6 s to send.
+    let thread = format!("grep -lx netlink /proc/{}/task/*/comm | cut -d/ -f5", agent.pid()?);
+    let delay = "inject=sendto:delay_enter=6s:when=1";
+    tracer.spawn(&format!("strace -e trace=sendto -e {delay} -p $({thread})"))?;
+    agent.await_report("the reason", |report| report.reason.contains("is stalled"))?;
+    eventually("the default qdisc", || shaped().map(|shaped| !shaped))?;
+    eventually("a qdisc again", shaped)?;
+    assert!(agent.stop(Signal::SIGTERM)?.success() && !agent.log().contains("ERROR"));
+    assert!(!shaped()? && agent.journal().is_empty());
     Ok(())
 }

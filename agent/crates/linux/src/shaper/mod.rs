@@ -88,8 +88,8 @@ impl Shaper {
                     port
                 }
             };
-            port.site.limit(minor, limit, best_effort, true)?;
-            classes.ports.push(port);
+            // First, since a request that is late may still make the class.
+            classes.ports.push_mut(port).site.limit(minor, limit, best_effort, true)?;
         }
         Ok(classes)
     }
@@ -118,7 +118,7 @@ impl Classes {
         for Port { site, .. } in self.ports.iter().map(Rc::as_ref) {
             let (interface, classes) = (site.interface.name.clone(), site.classes()?);
             let Some(class) = classes.iter().find(|class| class.minor == self.minor) else {
-                let all = site.netlink.interfaces().unwrap_or_default();
+                let all = site.netlink.interfaces().map_err(site.failed())?;
                 if self.limit == Amount::Unlimited
                     || all.iter().all(|it| it.index != site.interface.index)
                 {
@@ -150,12 +150,13 @@ impl Classes {
 
 impl Drop for Classes {
     fn drop(&mut self) {
-        for Port { site, .. } in self.ports.iter().map(Rc::as_ref) {
-            let classes = site.classes().unwrap_or_default();
-            if classes.iter().any(|class| class.minor == self.minor && class.is_ours) {
-                // If this fails, the class goes with the qdisc.
-                site.remove_class(self.minor).ok();
-            }
+        let minor = self.minor;
+        // A port's last class goes with its qdisc.
+        for port in self.ports.iter().filter(|port| Rc::strong_count(port) > 1) {
+            port.site.undo(move |site| {
+                let is_ours = site.classes()?.iter().any(|it| it.minor == minor && it.is_ours);
+                if is_ours { site.remove_class(minor) } else { Ok(()) }
+            });
         }
     }
 }
@@ -166,7 +167,8 @@ pub fn restore_all(journal: &Journal) -> Vec<Result<String>> {
         let Made { namespace, interface } = &pledge.made;
         let mut cleared = true;
         if let Some(path) = namespace::find(*namespace) {
-            let netlink = Netlink::open(&path).at(path)?;
+            let mut netlink = Netlink::open(&path).at(path)?;
+            netlink.patient = true;
             cleared = Site { netlink, interface: interface.clone(), link_rate: None }.clear()?;
         }
         pledge.redeem()?;

@@ -1,8 +1,10 @@
 //! Requests to one network namespace's kernel, which the caller waits for.
+//!
+//! Each takes the kernel's one `rtnl_lock`, which a driver or a namespace's teardown can hold for
+//! many seconds. So another thread sends them, and the caller soon stops waiting.
 
 use crate::namespace;
-use futures::executor::{block_on, block_on_stream};
-use futures::{FutureExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use rtnetlink::LinkUnspec;
 use rtnetlink::packet_core::{
     NLM_F_ACK, NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload,
@@ -12,8 +14,18 @@ use rtnetlink::packet_route::link::{InfoKind, LinkAttribute, LinkInfo, LinkMessa
 use rtnetlink::packet_route::tc::TcMessage;
 use std::io;
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock, Mutex, mpsc};
+use std::time::{Duration, Instant};
 use tokio::runtime::{Builder, Handle};
+use tokio::task::JoinHandle;
+
+/// Well within what the guardian allows the agent.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// While a request is late, others fail at once for this long.
+const REST: Duration = Duration::from_secs(5);
+
+/// The last request that was late, and since when.
+static LATE: Mutex<Option<(JoinHandle<()>, Instant)>> = Mutex::new(None);
 
 /// One thread drives every connection, so a request works the same from any other.
 static DRIVER: LazyLock<io::Result<Handle>> = LazyLock::new(|| {
@@ -36,25 +48,35 @@ pub struct Interface {
 #[derive(Clone)]
 pub struct Netlink {
     pub namespace: u64,
-    handle: rtnetlink::Handle,
+    /// Whether to wait however long it takes.
+    pub patient: bool,
+    /// The kernel refuses a dump on a socket that has one under way, as a late one may be.
+    handle: Arc<tokio::sync::Mutex<rtnetlink::Handle>>,
 }
 
 impl Netlink {
     pub fn open(path: impl AsRef<Path>) -> io::Result<Self> {
-        let driver = DRIVER.as_ref().map_err(|error| io::Error::other(error.to_string()))?;
+        let driver = driver()?;
         let (connection, handle, _) = namespace::inside(&path, || {
             let _context = driver.enter();
             rtnetlink::new_connection()
         })?;
         // It ends when the last handle is dropped.
         driver.spawn(connection.map(drop));
-        Ok(Self { namespace: namespace::id(path)?, handle })
+        Ok(Self {
+            namespace: namespace::id(path)?,
+            patient: false,
+            handle: Arc::new(handle.into()),
+        })
     }
 
     pub fn interfaces(&self) -> io::Result<Vec<Interface>> {
-        let links: Vec<_> =
-            block_on(self.handle.link().get().execute().try_collect()).map_err(io::Error::other)?;
-        Ok(links.into_iter().map(describe).collect())
+        let handle = Arc::clone(&self.handle);
+        self.wait(async move {
+            let handle = handle.lock().await;
+            let links = handle.link().get().execute();
+            links.map_ok(describe).try_collect().await.map_err(io::Error::other)
+        })
     }
 
     pub fn restore_queue_length(&self, interface: &Interface) -> io::Result<()> {
@@ -73,17 +95,51 @@ impl Netlink {
     fn request(&self, message: Route, flags: u16) -> io::Result<Vec<TcMessage>> {
         let mut message = NetlinkMessage::from(message);
         message.header.flags = NLM_F_REQUEST | flags;
-        let replies = self.handle.clone().request(message).map_err(io::Error::other)?;
-        let found = block_on_stream(Box::pin(replies)).filter_map(|reply| match reply.payload {
-            NetlinkPayload::InnerMessage(
-                Route::NewQueueDiscipline(found)
-                | Route::NewTrafficClass(found)
-                | Route::NewTrafficFilter(found),
-            ) => Some(Ok(found)),
-            NetlinkPayload::Error(error) if error.code.is_some() => Some(Err(error.to_io())),
-            _ => None,
-        });
-        found.collect()
+        let handle = Arc::clone(&self.handle);
+        self.wait(async move {
+            let mut handle = handle.lock().await;
+            let replies = handle.request(message).map_err(io::Error::other)?;
+            replies.filter_map(|reply| std::future::ready(result(reply))).try_collect().await
+        })
+    }
+
+    fn wait<T: Send + 'static>(
+        &self,
+        answer: impl Future<Output = io::Result<T>> + Send + 'static,
+    ) -> io::Result<T> {
+        let late = || io::Error::new(io::ErrorKind::TimedOut, "the kernel's networking is stalled");
+        let holds = |(task, since): &(JoinHandle<()>, Instant)| {
+            !task.is_finished() && since.elapsed() < REST
+        };
+        if !self.patient && LATE.lock().is_ok_and(|last| last.as_ref().is_some_and(holds)) {
+            return Err(late());
+        }
+        let (tell, told) = mpsc::channel();
+        let task = driver()?.spawn(answer.map(move |answer| drop(tell.send(answer))));
+        told.recv_timeout(if self.patient { Duration::MAX } else { PATIENCE }).unwrap_or_else(
+            |_| {
+                if let Ok(mut last) = LATE.lock() {
+                    *last = Some((task, Instant::now()));
+                }
+                Err(late())
+            },
+        )
+    }
+}
+
+fn driver() -> io::Result<&'static Handle> {
+    DRIVER.as_ref().map_err(|error| io::Error::other(error.to_string()))
+}
+
+fn result(reply: NetlinkMessage<Route>) -> Option<io::Result<TcMessage>> {
+    match reply.payload {
+        NetlinkPayload::InnerMessage(
+            Route::NewQueueDiscipline(found)
+            | Route::NewTrafficClass(found)
+            | Route::NewTrafficFilter(found),
+        ) => Some(Ok(found)),
+        NetlinkPayload::Error(error) if error.code.is_some() => Some(Err(error.to_io())),
+        _ => None,
     }
 }
 

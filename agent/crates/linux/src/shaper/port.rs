@@ -14,6 +14,7 @@ use rtnetlink::packet_route::RouteNetlinkMessage as Route;
 use rtnetlink::packet_route::tc::{TcAttribute, TcFilterBpfOption, TcHandle, TcMessage, TcOption};
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
+use std::sync::Arc;
 use trimtab_abi::QDISC;
 use trimtab_control::{Amount, BitRate, SHAPER_BURST};
 
@@ -51,7 +52,7 @@ pub struct Made {
 }
 
 impl Site {
-    fn failed(&self) -> impl Fn(io::Error) -> Error {
+    pub(super) fn failed(&self) -> impl Fn(io::Error) -> Error {
         |error| Error::Netlink { interface: self.interface.name.clone(), error }
     }
 
@@ -118,6 +119,24 @@ impl Site {
     pub(super) fn remove_class(&self, minor: u16) -> Result<()> {
         let message = self.message(handle(minor), TcHandle::UNSPEC, Vec::new());
         self.netlink.change(Route::DelTrafficClass(message), 0).map_err(self.failed())
+    }
+
+    /// Undoes something of ours. If the kernel is stalled, a thread waits to do it.
+    pub(super) fn undo(&self, work: impl Fn(&Self) -> Result<()> + Send + 'static) {
+        let report = |site: &Self, error: &dyn std::error::Error| {
+            tracing::error!("cannot restore {}: {error}", site.interface.name);
+        };
+        match work(self) {
+            Err(error) if error.is_late() => {
+                let mut site = self.clone();
+                site.netlink.patient = true;
+                let later = move || work(&site).unwrap_or_else(|error| report(&site, &error));
+                if let Err(error) = std::thread::Builder::new().spawn(later) {
+                    report(self, &error);
+                }
+            }
+            result => result.unwrap_or_else(|error| report(self, &error)),
+        }
     }
 
     fn add(&self, request: Route, module: &'static str) -> Result<()> {
@@ -187,7 +206,7 @@ impl Site {
 /// Dropping it restores the interface.
 pub struct Port {
     pub site: Site,
-    pledge: Pledge<Made>,
+    pledge: Arc<Pledge<Made>>,
 }
 
 impl Port {
@@ -199,18 +218,19 @@ impl Port {
         // The kernel refuses this if someone has got there first.
         let default = if site.link_rate.is_some() { REST } else { 0 };
         let root = site.message(handle(0), TcHandle::ROOT, htb::qdisc(default));
-        if let Err(error) = site.add(Route::NewQueueDiscipline(root), "sch_htb") {
-            return pledge.redeem().and(Err(error));
+        match site.add(Route::NewQueueDiscipline(root), "sch_htb") {
+            Err(error) if !error.is_late() => pledge.redeem().and(Err(error)),
+            added => {
+                let port = Self { site: site.clone(), pledge: pledge.into() };
+                added.and_then(|()| site.furnish(classifier)).map(|()| port)
+            }
         }
-        let port = Self { site: site.clone(), pledge };
-        site.furnish(classifier).map(|()| port)
     }
 }
 
 impl Drop for Port {
     fn drop(&mut self) {
-        if let Err(error) = self.site.clear().and_then(|_| self.pledge.redeem()) {
-            tracing::error!("cannot restore {}: {error}", self.site.interface.name);
-        }
+        let pledge = Arc::clone(&self.pledge);
+        self.site.undo(move |site| site.clear().and_then(|_| pledge.redeem()));
     }
 }

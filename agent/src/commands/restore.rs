@@ -16,7 +16,7 @@ pub struct Restoration {
     /// An agent was running. It has restored the originals itself, and is paused.
     agent_paused: bool,
     restored: Vec<Restored>,
-    /// What became of qdiscs, and of the slices that kept controllers on.
+    /// What became of qdiscs, of ancestors' `memory.low`, and of the slices that kept controllers on.
     others: Vec<String>,
     errors: Vec<String>,
 }

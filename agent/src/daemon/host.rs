@@ -7,6 +7,7 @@ use tracing::{error, warn};
 use trimtab_linux::cgroup::{Comings, Tree};
 use trimtab_linux::probes::Probes;
 use trimtab_linux::shaper::Shaper;
+use trimtab_linux::shelter::{self, Shelter};
 use trimtab_linux::{Error, Journal, Pledge, Restored, restore_all, shaper};
 use trimtab_workloads::{Controller, Directory, Order, stop_slice};
 
@@ -19,6 +20,7 @@ pub struct Host {
     pub comings: Comings,
     pub directory: Directory,
     pub shaper: Shaper,
+    pub shelter: Shelter,
     pub scribe: Scribe,
     /// Multiplies the time between surveys and searches, so that hundreds of services stay cheap.
     pub leisure: u32,
@@ -39,6 +41,7 @@ impl Host {
         Ok(Self {
             // One more for the self-test.
             probes: Probes::load(capacity as u32 + 1)?,
+            shelter: Shelter::new(tree.clone(), journal.clone()),
             tree,
             journal,
             comings: Comings::new()?,
@@ -111,6 +114,7 @@ pub enum Undone {
 pub fn restore_everything(tree: &Tree, journal: &Journal) -> Vec<Result<Undone, Error>> {
     let cgroups = restore_all(tree, journal).into_iter().map(|it| it.map(Undone::Cgroup));
     let mut results: Vec<_> = cgroups.collect();
+    results.extend(shelter::restore_all(journal).into_iter().map(|it| it.map(Undone::Other)));
     results.extend(shaper::restore_all(journal).into_iter().map(|it| it.map(Undone::Other)));
     results.extend(journal.pledges(SLICE).into_iter().map(|pledge| take_away(&pledge?)));
     results

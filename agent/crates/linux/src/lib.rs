@@ -6,12 +6,14 @@ mod error;
 pub mod file;
 mod journal;
 mod listeners;
+mod lock;
 mod machine;
 mod namespace;
 pub mod priority;
 pub mod privileges;
 pub mod probes;
 pub mod shaper;
+pub mod shelter;
 
 pub use claim::{Claim, Part, Restored, recover, restore_all};
 pub use error::{Error, Result};

@@ -116,9 +116,7 @@ impl Machine for Linux {
     }
 
     fn lock(&self, folder: &Path) -> io::Result<File> {
-        let file = File::open(folder)?;
-        file.try_lock()?;
-        Ok(file)
+        crate::lock::take(folder)
     }
 
     fn has_cgroup(&self, cgroup: &Cgroup) -> bool {

@@ -95,6 +95,7 @@ impl Found {
     pub fn close(mut self, host: &mut Host) {
         self.claim = None;
         self.shaping.release(host);
+        host.shelter.release(&self.cgroup);
         host.comings.unwatch(&self.cgroup);
         host.probes.unwatch(self.watched);
     }
@@ -224,6 +225,7 @@ impl Found {
     /// It goes back under its original limits, and what was learned of it is dropped.
     pub fn start_afresh(&mut self, host: &mut Host) {
         self.shaping.release(host);
+        host.shelter.release(&self.cgroup);
         (self.reading.instance, self.claim) = (host.token(), None);
         self.first_write.iter_mut().for_each(|first| first.output = None);
         (self.search.due, self.survey_at) = (Duration::ZERO, Duration::ZERO);

@@ -21,6 +21,7 @@ impl Found {
         let (spec, cgroup) = (&service.spec, self.cgroup.clone());
         let writes = spec.mode != Mode::Observe;
         let hybrid = host.tree.v1_cpu.is_some();
+        host.shelter.repair(&cgroup);
         if spec.best_effort && writes && !hybrid && !cgroup.has("io.max") {
             host.enable(&cgroup.name, Controller::Io);
         }
@@ -87,6 +88,9 @@ impl Found {
     }
 
     fn give_back(&mut self, knob: Knob, host: &mut Host) -> Result<(), Error> {
+        if knob == Knob::MemoryLow {
+            host.shelter.release(&self.cgroup);
+        }
         match &mut self.claim {
             _ if knob == Knob::Bandwidth => self.shaping.release(host),
             Some(claim) => drop(claim.give_back(Part::Knob(knob))?),
@@ -184,6 +188,9 @@ impl Found {
                 if below { self.cgroup.set_knob(knob, amount) } else { Ok(()) }
             }
             (Knob::MemoryMax, ..) => self.cgroup.set_knob(knob, amount),
+            (Knob::MemoryLow, ..) => claim
+                .turn(knob, seen, amount)
+                .map(|()| host.shelter.follow(&self.cgroup, seen, amount)),
             _ => {
                 let cut =
                     self.reading.memory.is_some_and(|memory| amount < Amount::At(memory.used.0));

@@ -5,6 +5,7 @@ use crate::error::{AtPath, Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 #[derive(Serialize, Deserialize)]
@@ -18,10 +19,22 @@ struct Stored<T> {
 pub struct Pledge<T> {
     pub made: T,
     path: PathBuf,
-    _lock: File,
+    file: File,
 }
 
 impl<T> Pledge<T> {
+    /// Call this before the thing is changed. It needs no sync: a power cut makes it stale.
+    pub(crate) fn amend(&mut self, made: T, journal: &Journal) -> Result<()>
+    where
+        T: Serialize,
+    {
+        let stored = Stored { version: VERSION, boot: journal.boot.clone(), made };
+        let mut bytes = serde_json::to_vec(&stored).at(&self.path)?;
+        let length = self.file.metadata().at(&self.path)?.len() as usize;
+        bytes.resize(length.max(bytes.len()), b' ');
+        self.file.write_all_at(&bytes, 0).at(&self.path).map(|()| self.made = stored.made)
+    }
+
     /// Call this once the thing is gone.
     pub fn redeem(&self) -> Result<()> {
         fs::remove_file(&self.path).at(&self.path)
@@ -35,7 +48,7 @@ impl Journal {
         let stored = Stored { version: VERSION, boot: self.boot.clone(), made };
         let file = self.make_durable(&path, &serde_json::to_vec(&stored).at(&path)?)?;
         file.try_lock().at(&path)?;
-        Ok(Pledge { made: stored.made, path, _lock: file })
+        Ok(Pledge { made: stored.made, path, file })
     }
 
     /// The pledges of this kind that were made since the boot. One that is still held is an error.
@@ -45,7 +58,7 @@ impl Journal {
             let file = File::open(&path).at(&path)?;
             file.try_lock().map_err(|_| Error::Locked(name(&path)))?;
             let stored: Stored<T> = self.parse(&fs::read(&path).at(&path)?, &path)?;
-            let pledge = Pledge { made: stored.made, path, _lock: file };
+            let pledge = Pledge { made: stored.made, path, file };
             if stored.boot == self.boot { Ok(Some(pledge)) } else { pledge.redeem().map(|()| None) }
         };
         let wanted = self.files().into_iter().flatten().filter(|path| name(path).starts_with(kind));

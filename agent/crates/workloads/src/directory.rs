@@ -1,7 +1,7 @@
 //! Follows units and containers on a thread of its own, so that a slow manager holds up nothing.
 
 use crate::engine::{self, Engines};
-use crate::systemd::{self, Controller, Signal, Systemd};
+use crate::systemd::{self, Bus, Controller, Signal, Systemd};
 use crate::{Error, Matches, Owner, Result, or_failed, patiently};
 use futures::{FutureExt, StreamExt};
 use std::io::{self, Read, Write};
@@ -135,7 +135,7 @@ async fn watch_units(names: &[String], post: &Post) -> Result<std::convert::Infa
     let patterns: Vec<_> = names.iter().map(|name| WildMatch::new(name)).collect();
     let mut signals = Box::pin(patiently(systemd.signals()).await?.filter(|signal| {
         std::future::ready(match signal {
-            Signal::Job(unit) => patterns.iter().any(|pattern| pattern.matches(unit)),
+            Signal::Job { unit, .. } => patterns.iter().any(|pattern| pattern.matches(unit)),
             Signal::Reloaded => {
                 post.send(News::Reloaded);
                 true
@@ -196,45 +196,36 @@ async fn serve(mut inbox: UnboundedReceiver<Order>, post: &Post) {
             };
         }
     };
+    let [engines_bus, units_bus] = [Bus::default(), Bus::default()];
     let ask_engines = futures::stream::poll_fn(|context| for_engines.poll_recv(context))
         .for_each_concurrent(8, async |(token, socket, id): (u64, String, String)| {
             post.send(News::Declared {
                 token,
-                answer: patiently(engine::declared(&socket, &id)).await,
+                answer: patiently(engine::declared(&socket, &id, &engines_bus)).await,
             });
         });
     let ask_systemd = async {
-        let mut connection = None;
         while let Some(order) = for_systemd.recv().await {
-            carry_out(order, &mut connection).await.into_iter().for_each(|news| post.send(news));
+            carry_out(order, &units_bus).await.into_iter().for_each(|news| post.send(news));
         }
     };
     tokio::select! { () = sort => {}, () = ask_engines => {}, () = ask_systemd => {} }
 }
 
-async fn carry_out(order: Order, connection: &mut Option<Systemd>) -> Option<News> {
-    let systemd = match connection.take() {
-        Some(systemd) => Ok(systemd),
-        None => patiently(Systemd::connect()).await,
-    };
-    let mut keep = |worked: bool| *connection = systemd.clone().ok().filter(|_| worked);
+async fn carry_out(order: Order, bus: &Bus) -> Option<News> {
     match order {
         Order::Ask { token, owner: Owner::Unit { name, cgroup } } => {
-            let answer = patiently(async { systemd.clone()?.declared(&name, &cgroup).await }).await;
-            keep(answer.is_ok());
+            let answer = bus.ask(|it| async move { it.declared(&name, &cgroup).await }).await;
             Some(News::Declared { token, answer })
         }
         Order::RaiseMemory { token, unit: Owner::Unit { name, cgroup }, bytes } => {
             let raised =
-                patiently(async { systemd.clone()?.set_memory_max(&name, &cgroup, bytes).await })
-                    .await;
-            keep(raised.is_ok());
-            raised.err().map(|error| News::NotRaised { token, error })
+                bus.ask(|it| async move { it.set_memory_max(&name, &cgroup, bytes).await });
+            raised.await.err().map(|error| News::NotRaised { token, error })
         }
         Order::Enable { slice, controller } => {
-            let enabled =
-                patiently(async { systemd.clone()?.enable(&slice, controller).await }).await;
-            keep(enabled.is_ok());
+            let name = &slice;
+            let enabled = bus.ask(|it| async move { it.enable(name, controller).await }).await;
             enabled.err().map(|error| News::NotEnabled { slice, error })
         }
         Order::Ask { .. } | Order::RaiseMemory { .. } => None,

@@ -1,7 +1,8 @@
 //! The Docker API, which Podman also serves.
 
-use crate::systemd::{self, Systemd};
+use crate::systemd::{self, Bus};
 use crate::{Error, Instance, Matches, Owner, PATIENCE, Result};
+use bollard::errors::Error::DockerResponseServerError as Refused;
 use bollard::query_parameters::{EventsOptionsBuilder, ListContainersOptions};
 use bollard::{API_DEFAULT_VERSION, Docker};
 use futures::StreamExt;
@@ -26,7 +27,10 @@ impl From<bollard::errors::Error> for Error {
     }
 }
 
-pub async fn connect(socket: &str) -> Result<Docker> {
+async fn connect(socket: &str, bus: &Bus) -> Result<Docker> {
+    if is_stopped_docker(socket, bus).await {
+        return Err(Error::NoEngine("docker.service is stopped".into()));
+    }
     let docker = Docker::connect_with_unix(socket, PATIENCE.as_secs(), API_DEFAULT_VERSION)?;
     Ok(docker.negotiate_version().await?)
 }
@@ -35,8 +39,9 @@ pub async fn connect(socket: &str) -> Result<Docker> {
 #[derive(Default)]
 pub struct Engines {
     pub(crate) engines: Vec<(String, Docker)>,
-    /// By id. A container keeps its cgroup's path for life.
-    cgroups: HashMap<String, String>,
+    /// Each container's first process when last asked, by its id.
+    processes: HashMap<String, i64>,
+    bus: Bus,
 }
 
 impl Engines {
@@ -53,10 +58,8 @@ impl Engines {
         };
         self.engines.clear();
         for socket in &sockets {
-            if socket == SOCKETS[0] && is_docker_stopped().await {
-                continue;
-            }
-            self.engines.extend(connect(socket).await.map(|docker| (socket.clone(), docker)));
+            let engine = connect(socket, &self.bus).await;
+            self.engines.extend(engine.map(|docker| (socket.clone(), docker)));
         }
         let answered = !self.engines.is_empty();
         answered
@@ -83,7 +86,7 @@ impl Engines {
 
     pub async fn find(&mut self, names: &[String]) -> Result<Matches> {
         let patterns: Vec<_> = names.iter().map(|name| WildMatch::new(name)).collect();
-        let (mut running, known) = (Vec::new(), std::mem::take(&mut self.cgroups));
+        let (mut running, known) = (Vec::new(), std::mem::take(&mut self.processes));
         for (socket, docker) in &self.engines {
             for listed in docker.list_containers(None::<ListContainersOptions>).await? {
                 // A name with a second slash is a link's.
@@ -93,11 +96,12 @@ impl Engines {
                 let wanted =
                     own.filter(|name| patterns.iter().any(|pattern| pattern.matches(name)));
                 let (Some(name), Some(id)) = (wanted, &listed.id) else { continue };
-                let cgroup = match known.get(id) {
-                    Some(cgroup) => Some(cgroup.clone()),
-                    None => find_cgroup(docker, id).await,
+                let process = match known.get(id).filter(|pid| cgroup_of(**pid, id).is_some()) {
+                    Some(pid) => Some(*pid),
+                    None => first_process(docker, id).await?,
                 };
-                self.cgroups.extend(cgroup.clone().map(|cgroup| (id.clone(), cgroup)));
+                self.processes.extend(process.map(|pid| (id.clone(), pid)));
+                let Some(cgroup) = process.map(|pid| cgroup_of(pid, id)) else { continue };
                 let owner = Some(Owner::Container { socket: socket.clone(), id: id.clone() });
                 let selector = Selector::Container(name.into());
                 running.push((
@@ -122,15 +126,27 @@ impl Engines {
     }
 }
 
-/// A call to its socket would start again a Docker that the operator has stopped.
-async fn is_docker_stopped() -> bool {
-    let dormant = async { Systemd::connect().await?.is_dormant("docker").await };
-    systemd::is_booted() && !Path::new("/run/docker.pid").exists() && dormant.await == Ok(true)
+/// A call to its socket would start again a Docker that the operator has stopped. If systemd does
+/// not soon say, Docker is taken to run.
+async fn is_stopped_docker(socket: &str, bus: &Bus) -> bool {
+    let path = std::fs::canonicalize(socket.trim_start_matches("unix://"));
+    let by_hand = Path::new("/run/docker.pid").exists();
+    let dormant = bus.ask(|systemd| async move { systemd.is_dormant("docker", by_hand).await });
+    path.is_ok_and(|path| path == Path::new(SOCKETS[0]))
+        && systemd::is_booted()
+        && tokio::time::timeout(PATIENCE / 2, dormant).await == Ok(Ok(true))
+}
+
+/// `None` if it has just ended, or waits for its restart: Docker lists such a one as running.
+async fn first_process(docker: &Docker, id: &str) -> Result<Option<i64>> {
+    match docker.inspect_container(id, None).await {
+        Err(Refused { status_code: 404, .. }) => Ok(None),
+        inspected => Ok(inspected?.state.and_then(|state| state.pid).filter(|pid| *pid > 0)),
+    }
 }
 
 /// Its first process may have moved further down, as an init does, so the path is cut at the id.
-async fn find_cgroup(docker: &Docker, id: &str) -> Option<String> {
-    let pid = docker.inspect_container(id, None).await.ok()?.state?.pid?;
+fn cgroup_of(pid: i64, id: &str) -> Option<String> {
     let memberships = std::fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?;
     let path = memberships.lines().find_map(|line| line.strip_prefix("0::"))?;
     let at = path.find(id).filter(|_| !path.starts_with("/.."))?;
@@ -140,8 +156,8 @@ async fn find_cgroup(docker: &Docker, id: &str) -> Option<String> {
     Some(format!("{}{leaf}", &path[..end]))
 }
 
-pub async fn declared(socket: &str, id: &str) -> Result<Declared> {
-    let inspected = connect(socket).await?.inspect_container(id, None).await?;
+pub async fn declared(socket: &str, id: &str, bus: &Bus) -> Result<Declared> {
+    let inspected = connect(socket, bus).await?.inspect_container(id, None).await?;
     let config = inspected.host_config.unwrap_or_default();
     let set = |number: Option<i64>| number.filter(|number| *number > 0).map(i64::cast_unsigned);
     let period =

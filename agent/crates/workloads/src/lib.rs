@@ -137,7 +137,7 @@ pub fn inventory() -> Vec<Instance> {
 
 /// Stops a slice that was started by [`Order::Enable`].
 pub fn stop_slice(name: &str) -> Result<()> {
-    wait(async { Systemd::connect().await?.stop(name).await })
+    wait(async { Systemd::connect().await?.stop(name).await.map(drop) })
 }
 
 fn or_failed(found: Result<Matches>, names: &[String], kind: fn(String) -> Selector) -> Matches {

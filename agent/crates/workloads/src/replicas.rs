@@ -8,6 +8,8 @@ use crate::{Error, Result};
 use bollard::Docker;
 use bollard::errors::Error::DockerResponseServerError as Refused;
 use futures::StreamExt;
+use std::future::ready;
+use std::pin::pin;
 use std::time::Duration;
 use zbus::zvariant::OwnedObjectPath;
 
@@ -16,24 +18,38 @@ const ENGINE_PATIENCE: Duration = Duration::from_secs(3600);
 
 pub async fn start_unit(name: &str) -> Result<()> {
     let systemd = Systemd::connect().await?;
-    run_job(&systemd, "StartUnit", name).await?;
+    let start = async { Ok(Some(systemd.call("StartUnit", &(name, "replace")).await?)) };
+    run_job(&systemd, start).await?;
     let runs = systemd.find(&[name.into()]).await?.into_values().all(|found| found.is_ok());
     let failed = || Error::Systemd(format!("{name} did not start; see `journalctl -u {name}`"));
     runs.then_some(()).ok_or_else(failed)
 }
 
 pub async fn stop_unit(name: &str) -> Result<()> {
-    run_job(&Systemd::connect().await?, "StopUnit", name).await
+    let systemd = Systemd::connect().await?;
+    run_job(&systemd, systemd.stop(name)).await
 }
 
-async fn run_job(systemd: &Systemd, method: &str, name: &str) -> Result<()> {
-    let ends = |signal: &Signal| matches!(signal, Signal::Job(unit) if unit == name);
-    let ended = systemd.signals().await?.any(|signal| std::future::ready(ends(&signal)));
-    let arguments = (name, "replace");
+/// A job that this one replaces ends first, for the same unit, so only its path tells it apart.
+async fn run_job(
+    systemd: &Systemd,
+    queue: impl Future<Output = Result<Option<OwnedObjectPath>>>,
+) -> Result<()> {
+    let mut ended = pin!(systemd.signals().await?.filter_map(|signal| match signal {
+        Signal::Job { path, .. } => ready(Some(path)),
+        Signal::Reloaded => ready(None),
+    }));
     // The connection stops once its queue of signals is full, so they are read meanwhile.
-    let ended = async { Ok(ended.await) };
-    tokio::try_join!(systemd.call::<OwnedObjectPath>(method, &arguments), ended)?;
-    Ok(())
+    let (mut queue, mut early) = (pin!(queue), Vec::new());
+    let job = loop {
+        tokio::select! {
+            job = &mut queue => break job?,
+            Some(path) = ended.next() => early.push(path),
+        }
+    };
+    let Some(job) = job.filter(|job| !early.contains(job)) else { return Ok(()) };
+    let seen = ended.any(|path| ready(path == job)).await;
+    seen.then_some(()).ok_or_else(|| Error::NoBus("the connection closed".into()))
 }
 
 /// The container must exist, so all that it may do is the operator's choice.

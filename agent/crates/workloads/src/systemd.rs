@@ -1,6 +1,6 @@
 //! systemd's D-Bus API, as `org.freedesktop.systemd1(5)` describes it.
 
-use crate::{Error, Instance, Matches, Owner, Result};
+use crate::{Error, Instance, Matches, Owner, Result, patiently};
 use futures::{Stream, StreamExt};
 use std::path::Path;
 use std::time::Duration;
@@ -17,7 +17,8 @@ const KINDS: [(&str, &str); 3] =
 /// How systemd writes "infinity" and "not set".
 const UNSET: u64 = u64::MAX;
 
-/// Its name, description, load state, active state and sub-state, and then what is not used.
+/// Its name, description, load state, active state, sub-state, the unit that it follows and its
+/// path, and then its job's number, type and path.
 type Listed =
     (String, String, String, String, String, String, OwnedObjectPath, u32, String, OwnedObjectPath);
 
@@ -29,8 +30,11 @@ pub enum Controller {
 }
 
 pub enum Signal {
-    /// A job for this unit has ended.
-    Job(String),
+    /// A job has ended.
+    Job {
+        path: OwnedObjectPath,
+        unit: String,
+    },
     Reloaded,
 }
 
@@ -51,8 +55,13 @@ pub fn is_booted() -> bool {
 
 /// The unit that a cgroup is named after, if systemd runs here.
 pub fn owner(cgroup: &str) -> Option<Owner> {
-    let name = cgroup.rsplit('/').next().filter(|name| interface(name).is_some())?;
+    let name = cgroup.rsplit('/').next().map(unescape).filter(|name| interface(name).is_some())?;
     is_booted().then(|| Owner::Unit { name: name.into(), cgroup: cgroup.into() })
+}
+
+/// A name that could be a kernel file's, such as `io.service`, gets an underscore (`cg_escape`).
+fn unescape(folder: &str) -> &str {
+    folder.strip_prefix('_').unwrap_or(folder)
 }
 
 impl std::fmt::Display for Controller {
@@ -62,22 +71,39 @@ impl std::fmt::Display for Controller {
 }
 
 impl Controller {
-    /// A name for a slice beside `cgroup`, if its parent is a slice. Once any unit has a
-    /// controller, systemd gives it to each of that unit's siblings.
+    /// A name for a slice beside `cgroup`. Once any unit has a controller, systemd gives it to each
+    /// of that unit's siblings. What lies below anything but slices, as a user's own units do, has
+    /// another manager.
     pub fn slice_beside(self, cgroup: &str, tag: &str) -> Option<String> {
         owner(cgroup)?;
-        let parent = cgroup.rsplit('/').nth(1)?;
-        let stem = if parent.is_empty() {
-            String::new()
-        } else {
-            format!("{}-", parent.strip_suffix(".slice")?)
-        };
+        let above = cgroup.rsplit_terminator('/').skip(1).filter(|folder| !folder.is_empty());
+        let stems = above.map(|folder| unescape(folder).strip_suffix(".slice"));
+        let stems: Vec<_> = stems.collect::<Option<_>>()?;
+        let stem = stems.first().map(|parent| format!("{parent}-")).unwrap_or_default();
         Some(format!("{stem}trimtab_{self}_{tag}.slice"))
     }
 }
 
 #[derive(Clone)]
 pub struct Systemd(pub(crate) Connection);
+
+/// A connection that is made when first needed, and again after any failure.
+#[derive(Default)]
+pub struct Bus(tokio::sync::Mutex<Option<Systemd>>);
+
+impl Bus {
+    pub async fn ask<T, F: Future<Output = Result<T>>>(
+        &self,
+        question: impl FnOnce(Systemd) -> F,
+    ) -> Result<T> {
+        let mut kept = self.0.lock().await;
+        let systemd = match kept.take() {
+            Some(systemd) => systemd,
+            None => patiently(Systemd::connect()).await?,
+        };
+        patiently(question(systemd.clone())).await.inspect(|_| *kept = Some(systemd))
+    }
+}
 
 impl From<zbus::Error> for Error {
     fn from(error: zbus::Error) -> Self {
@@ -114,9 +140,11 @@ impl Systemd {
     }
 
     pub async fn signals(&self) -> Result<impl Stream<Item = Signal> + use<>> {
-        let rule = || MatchRule::builder().msg_type(zbus::message::Type::Signal).interface(MANAGER);
         let stream = async |member: &'static str| {
-            MessageStream::for_match_rule(rule()?.member(member)?.build(), &self.0, None).await
+            let rule = MatchRule::builder().msg_type(zbus::message::Type::Signal);
+            // Anyone may send a signal of this interface.
+            let rule = rule.sender(NAME)?.interface(MANAGER)?.member(member)?;
+            MessageStream::for_match_rule(rule.build(), &self.0, None).await
         };
         let both = futures::stream::select(stream("JobRemoved").await?, stream("Reloading").await?);
         self.call::<()>("Subscribe", &()).await?;
@@ -127,7 +155,7 @@ impl Systemd {
                     Err(_) => {
                         let job =
                             message.body().deserialize::<(u32, OwnedObjectPath, String, String)>();
-                        job.ok().map(|(_, _, unit, _)| Signal::Job(unit))
+                        job.ok().map(|(_, path, unit, _)| Signal::Job { path, unit })
                     }
                 });
             std::future::ready(signal)
@@ -146,7 +174,9 @@ impl Systemd {
             let mut instances = Vec::new();
             for (unit, _, _, state, _, _, path, ..) in &listed {
                 let runs = !["inactive", "failed", "deactivating"].contains(&state.as_str());
-                if runs && let Ok(cgroup) = self.get::<String>((unit, path), "ControlGroup").await {
+                if runs && interface(unit).is_some() {
+                    // A unit that has gone meanwhile gives "", so a failure is the manager's.
+                    let cgroup = self.get::<String>((unit, path), "ControlGroup").await?;
                     let owner = Some(Owner::Unit { name: unit.clone(), cgroup: cgroup.clone() });
                     let instance =
                         Instance { selector: Selector::Unit(unit.clone()), cgroup, owner };
@@ -165,11 +195,17 @@ impl Systemd {
         Ok(matches)
     }
 
-    /// Whether a connection to this service's socket would start it.
-    pub async fn is_dormant(&self, stem: &str) -> Result<bool> {
+    /// Whether a connection to this service's socket would start it. One that comes while it is
+    /// stopping waits in the socket, and starts it again. A daemon that was started `by_hand` has
+    /// put its own socket in that one's place.
+    pub async fn is_dormant(&self, stem: &str, by_hand: bool) -> Result<bool> {
         let names = ["socket", "service"].map(|kind| format!("{stem}.{kind}"));
         let listed: Vec<Listed> = self.call("ListUnitsByNames", &(&names[..],)).await?;
-        Ok(listed.iter().map(|unit| unit.3 == "active").eq([true, false]))
+        let [(_, _, _, socket, ..), (_, _, _, service, .., job, _)] = &listed[..] else {
+            return Ok(false);
+        };
+        let stopped = ["inactive", "failed"].contains(&service.as_str()) && !by_hand;
+        Ok(socket == "active" && (stopped || service == "deactivating" || job == "stop"))
     }
 
     /// A unit of that name in another cgroup, such as a user's own, is an error.
@@ -224,10 +260,11 @@ impl Systemd {
         Ok(())
     }
 
-    pub async fn stop(&self, unit: &str) -> Result<()> {
-        match self.call::<OwnedObjectPath>("StopUnit", &(unit, "replace")).await {
-            Err(zbus::Error::MethodError(name, ..)) if name.ends_with(".NoSuchUnit") => Ok(()),
-            stopped => Ok(stopped.map(drop)?),
+    /// Returns the job, unless there is no such unit.
+    pub async fn stop(&self, unit: &str) -> Result<Option<OwnedObjectPath>> {
+        match self.call("StopUnit", &(unit, "replace")).await {
+            Err(zbus::Error::MethodError(name, ..)) if name.ends_with(".NoSuchUnit") => Ok(None),
+            job => Ok(Some(job?)),
         }
     }
 }

@@ -3,8 +3,7 @@
 use crate::config::Cluster;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use std::fs::File;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use trimtab_cluster::{Keys, NodeId};
@@ -21,7 +20,7 @@ struct Stored {
 
 pub fn random<const N: usize>() -> io::Result<[u8; N]> {
     let mut bytes = [0; N];
-    File::open("/dev/urandom")?.read_exact(&mut bytes).map(|()| bytes)
+    getrandom::fill(&mut bytes).map(|()| bytes).map_err(io::Error::other)
 }
 
 pub fn keys(cluster: &Cluster) -> Result<Keys> {
@@ -54,7 +53,8 @@ pub fn read_keys(path: &Path) -> Result<Keys> {
 /// damaged is made again.
 pub fn identity(state_dir: &Path) -> Result<NodeId> {
     let path = state_dir.join(IDENTITY_FILE);
-    let stored = std::fs::read(&path).ok().and_then(|it| serde_json::from_slice(&it).ok());
+    let stored =
+        trimtab_linux::file::read(&path, 1).ok().and_then(|it| serde_json::from_slice(&it).ok());
     if let Some(id) = stored.and_then(|it: Stored| u64::from_str_radix(&it.id, 16).ok()) {
         return Ok(NodeId(id.to_be_bytes()));
     }

@@ -87,3 +87,15 @@ fn a_shared_v1_group_or_a_missing_controller_is_refused_with_the_fix() -> Result
     );
     Ok(())
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_busy_service_that_shows_no_requests_is_never_idle() -> Result<()> {
+    let (mut scratch, _) = built_in(scratch()?)?;
+    scratch.set_bandwidth(cores(0.3))?;
+    hog(&mut scratch, None)?;
+    let agent = Agent::enforce(&scratch, EASY, "")?;
+    agent.await_state(State::Unknown, "no TCP requests are seen")?;
+    assert_eq!((agent.settled()?.state, scratch.bandwidth()?), (State::Unknown, cores(0.3)));
+    Ok(())
+}

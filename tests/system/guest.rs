@@ -9,7 +9,7 @@ use trimtab_tests::*;
 
 pub fn shell(line: &str) -> Result<String> {
     ensure!(in_guest(), "this runs only under `cargo xtask guest`");
-    output(Command::new("sh").args(["-c", line]))
+    output(Command::new("sh").args(["-ec", line]))
 }
 
 /// By default nginx closes a connection after 1,000 requests, which would end the load.

@@ -13,6 +13,7 @@ mod long;
 mod operating;
 mod resources;
 mod safety;
+mod surroundings;
 
 use anyhow::Result;
 use std::net::SocketAddr;

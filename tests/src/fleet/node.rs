@@ -64,6 +64,11 @@ impl Node {
         (self.host, 7946).into()
     }
 
+    /// The cgroup of its first replica, its second or its third.
+    pub fn slot_name(&self, at: usize) -> &str {
+        &self.slots[at].name
+    }
+
     pub fn key_file(&self) -> PathBuf {
         self.agent.config().with_file_name("key")
     }

@@ -1,13 +1,8 @@
 //! Replicas that systemd and Docker run, on one node with no peers.
 
-use anyhow::{Context, Result, ensure};
-use std::process::Command;
+use crate::guest::shell;
+use anyhow::{Context, Result};
 use trimtab_tests::*;
-
-fn shell(line: &str) -> Result<String> {
-    ensure!(in_guest(), "this runs only under `cargo xtask guest`");
-    output(Command::new("sh").args(["-ec", line]))
-}
 
 /// Takes a selector, and a command that lists what runs, one on each line.
 fn two_start_and_one_stops(selector: &str, running: &str) -> Result<()> {
@@ -48,6 +43,21 @@ fn instances_of_a_template_unit_start_and_stop() -> Result<()> {
 
 mod long {
     use super::*;
+    use trimtab_workloads::replicas::{start_unit, stop_unit};
+
+    #[test]
+    #[ignore = "needs the guest"]
+    fn a_start_that_replaces_a_stop_waits_for_its_own_job() -> Result<()> {
+        let unit = "[Service]\nExecStart=sleep 600\nExecStop=sleep 4";
+        shell(&format!("echo '{unit}' > /run/systemd/system/slow.service; systemctl start slow"))?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        shell("systemctl stop --no-block slow")?;
+        runtime.block_on(start_unit("slow.service"))?;
+        shell("systemctl is-active slow")?;
+        runtime.block_on(stop_unit("slow.service"))?;
+        assert_eq!(shell("systemctl show slow -P ActiveState")?, "inactive\n");
+        Ok(runtime.block_on(stop_unit("absent.service"))?)
+    }
 
     #[test]
     #[ignore = "needs the guest"]

@@ -7,7 +7,7 @@ use trimtab_control::{Cores, Limit, State};
 use trimtab_rig::service::Work;
 use trimtab_rig::{Dialect, Load};
 use trimtab_tests::clients::timed;
-use trimtab_tests::servers::{Nginx, Server};
+use trimtab_tests::servers::{Nginx, PYTHON, Server};
 use trimtab_tests::*;
 
 #[test]
@@ -115,5 +115,26 @@ fn a_listener_made_before_its_process_moved_is_measured() -> Result<()> {
     let sent =
         Load::start(nginx.server.address, Dialect::http("/"), steady(200.0, 2.0)).finish()?.len();
     assert_eq!(agent.settled()?.requests_total, sent as u64);
+    Ok(())
+}
+
+/// Go's listeners are of this kind by default, since 1.24.
+#[test]
+#[ignore = "needs root"]
+fn a_multipath_listener_is_found_and_measured() -> Result<()> {
+    let server = Server::prepare()?;
+    let program = "import http.server as h, socket, sys
+class Server(h.ThreadingHTTPServer):
+    def server_bind(self):
+        self.socket = socket.socket(proto=socket.IPPROTO_MPTCP)
+        self.socket.bind(self.server_address)
+Server(('127.0.0.1', int(sys.argv[1])), h.SimpleHTTPRequestHandler).serve_forever()";
+    std::fs::write(server.path("serve.py"), program)?;
+    let server = server.run(&format!("{PYTHON} serve.py $PORT"))?;
+    let agent = Agent::observe(&server.scratch, "p99 < 1s")?;
+    assert_eq!(agent.settled()?.state, State::Idle);
+    clients::curl("", &vec![format!("http://{}/serve.py", server.address); 10])?;
+    let report = agent.settled()?;
+    assert_eq!([report.requests_total, super::latency(&report)?.samples], [10; 2]);
     Ok(())
 }

@@ -210,6 +210,7 @@ fn a_detached_probe_is_reported_and_the_limit_holds() -> Result<()> {
     drop(loaded.load);
     pause(6.0);
     assert!(loaded.scratch.bandwidth()?.limit() >= limit);
+    assert_eq!(agent.warnings("detached"), 1, "{}", agent.log());
     Ok(())
 }
 

@@ -95,7 +95,24 @@ fn nothing_starts_in_observe_or_while_paused_and_a_lost_balancer_state_is_put_ba
     lab.nodes[1].ask("resume", &[])?;
     lab.wait("both to serve", |_| Ok(haproxy.serving()? == 2))?;
     haproxy.ask("set server web/trimtab1 state maint; set server web/trimtab2 state maint")?;
-    lab.wait("both to serve again", |_| Ok(haproxy.serving()? == 2)).map(drop)
+    lab.wait("both to serve again", |_| Ok(haproxy.serving()? == 2))?;
+
+    // While paused, what an operator sets by hand stays.
+    lab.nodes[0].ask("pause", &[])?;
+    pause(1.0);
+    haproxy.ask("set server web/trimtab1 state maint")?;
+    throughout(&lab, 3, |_| Ok(haproxy.serving()? == 1))
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_replica_whose_cgroup_another_table_names_still_counts() -> Result<()> {
+    let mut lab = Lab::new(1, "max = 1\nper_node = 2")?;
+    let cgroup = lab.nodes[0].slot_name(0);
+    lab.nodes[0].replicas = format!("[[service]]\nname = \"own\"\ncgroup = {cgroup:?}");
+    lab.launch()?;
+    lab.await_replicas(1)?;
+    throughout(&lab, 8, |lab| Ok(lab.actions().len() == 1))
 }
 
 #[test]

@@ -31,7 +31,8 @@ fn report(name: &str) -> Result<Report> {
 }
 
 fn await_that(what: &str, holds: impl FnMut() -> Result<bool>) -> Result<()> {
-    let state = "trimtab status; cat /etc/trimtab/conf.d/*; journalctl -n 40 -u trimtab -u queries";
+    let state =
+        "set +e; trimtab status; cat /etc/trimtab/conf.d/*; journalctl -n 40 -u trimtab -u queries";
     eventually(what, holds).with_context(|| shell(state).unwrap_or_default())
 }
 

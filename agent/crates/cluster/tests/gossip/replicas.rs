@@ -1,4 +1,6 @@
 use crate::*;
+use std::cell::Cell;
+use std::rc::Rc;
 use trimtab_cluster::network::CAPACITY;
 use trimtab_cluster::{Duty, Role, Trouble};
 use trimtab_control::Cores;
@@ -213,4 +215,44 @@ fn a_replica_that_ends_by_itself_is_replaced_and_gets_no_stop() {
     network.machines.iter_mut().for_each(|machine| machine.replicas.clear());
     run(&mut network, 15);
     assert_eq!((total(&network), done(&network, Task::Stop)), (1, 0));
+}
+
+#[test]
+fn a_pause_does_not_count_against_a_replica_that_is_starting() {
+    let mut network = prepare(1, 14);
+    network.duty.role = Role::Paused;
+    network.machines[0].replicas = [(8001, seconds(1000))].into();
+    let mut network = launch(network);
+    run(&mut network, 100);
+    reload(&mut network, 0, |duty| duty.role = Role::Enforce);
+    let given_up = network.until(seconds(100), |network| done(network, Task::Stop) > 0);
+    assert!(given_up.is_some_and(|after| after > seconds(55)), "{given_up:?}");
+}
+
+#[test]
+fn a_stop_is_put_down_to_the_fall_in_load() {
+    let mut network = prepare(3, 15);
+    network.load = 3.0 * CAPACITY;
+    let mut network = launch(network);
+    run(&mut network, 30);
+    network.load = 0.3 * CAPACITY;
+    assert!(network.until(seconds(120), |network| total(network) == 1).is_some());
+    let stops = network.notes.iter().filter(|(_, note)| note.what.contains("stop"));
+    let whys: Vec<_> = stops.map(|(_, note)| &note.why).collect();
+    assert!(whys.iter().any(|why| why.contains("its load has fallen")), "{whys:?}");
+}
+
+#[test]
+fn few_of_those_that_have_joined_greet_a_seed_that_is_away() {
+    let (mut network, greetings) = (prepare(200, 16), Rc::new(Cell::new(0)));
+    (1..=20).for_each(|at| network.start(at));
+    assert!(network.until(seconds(20), Network::is_converged).is_some());
+    let counted = Rc::clone(&greetings);
+    network.cut = Box::new(move |_, to| {
+        counted.set(counted.get() + u32::from(to == 0));
+        false
+    });
+    run(&mut network, 20);
+    // If each greeted it every second, there would be 400.
+    assert!((1..60).contains(&greetings.get()), "{greetings:?}");
 }

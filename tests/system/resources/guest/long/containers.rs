@@ -104,3 +104,20 @@ fn a_podman_container_is_found_by_a_pattern() -> Result<()> {
     assert_eq!(snapshot("podman")?, before);
     shell("podman rm -f cache; systemctl stop podman podman.socket").map(drop)
 }
+
+#[test]
+#[ignore = "needs the guest"]
+fn a_docker_that_is_stopped_is_not_started_again_through_its_socket() -> Result<()> {
+    start_docker("systemd")?;
+    // The second keeps Docker stopping for a while after the first has ended.
+    shell(&format!("docker run -d --rm --name cache {REDIS}"))?;
+    shell(&format!("docker run -d --rm --stop-signal WINCH --stop-timeout 6 {REDIS}"))?;
+    let agent = Agent::start(&enforced("cache", "container = \"cache\""))?;
+    await_named(&agent, "cache", "it to be found", |it| it.state != State::Missing)?;
+    shell("systemctl stop docker")?;
+    output(&mut agent.command("check")?)?;
+    pause(6.0);
+    let states = shell("systemctl show docker.socket docker -P ActiveState | xargs")?;
+    assert_eq!(states, "active inactive\n", "{}", agent.log());
+    shell("systemctl stop docker.socket").map(drop)
+}

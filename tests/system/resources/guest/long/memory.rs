@@ -11,7 +11,7 @@ use trimtab_rig::{Load, Scratch};
 use trimtab_tests::wired::{Cached, MIB, counted, shown, uncached_file};
 use trimtab_tests::*;
 
-const STEERED: &str = "mode = \"enforce\"\ncpu = { limit = false }\nmemory = {}";
+pub const STEERED: &str = "mode = \"enforce\"\ncpu = { limit = false }\nmemory = {}";
 
 fn high(scratch: &Scratch) -> Result<u64> {
     counted(scratch, "memory.high", "")

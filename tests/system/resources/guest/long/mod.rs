@@ -5,13 +5,10 @@ mod memory;
 mod neighbours;
 mod units;
 
+use crate::guest::shell;
 use anyhow::{Result, ensure};
 use trimtab_control::{Report, State};
 use trimtab_tests::{Agent, eventually};
-
-fn shell(line: &str) -> Result<String> {
-    crate::guest::shell(&format!("set -e\n{line}"))
-}
 
 /// A table that enforces an easy target on what `selector` names.
 fn enforced(name: &str, selector: &str) -> String {

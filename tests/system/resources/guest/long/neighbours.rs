@@ -1,5 +1,6 @@
 //! A protected service beside other work that wants the same memory, or the same disk.
 
+use super::memory::STEERED;
 use super::shell;
 use anyhow::Result;
 use nix::sys::signal::Signal;
@@ -24,6 +25,13 @@ fn start_beside(batch: &Scratch, config: &str) -> Result<Agent> {
     Ok(batch.signal(Signal::SIGCONT).map(|()| agent)?)
 }
 
+fn refaults(scratch: &Scratch, seconds: f64) -> Result<u64> {
+    let count = || counted(scratch, "memory.stat", "workingset_refault_file");
+    let before = count()?;
+    pause(seconds);
+    Ok(count()? - before)
+}
+
 fn read_for_ever(scratch: &mut Scratch, file: &Path, options: &str) -> Result<()> {
     let (mut command, file) = (scratch.command("sh"), file.display());
     let line = format!("while dd if={file} of=/dev/null status=none {options}; do :; done");
@@ -39,23 +47,16 @@ fn a_service_that_loses_memory_is_protected_and_best_effort_work_gives_way() -> 
     let reads = Work { reads: 60 * MIB, ..Work::default() };
     let _load = Load::start(web.address, reads.dialect(), steady(25.0, 300.0));
     read_for_ever(&mut batch, file.path(), "bs=1M")?;
-    let refaults = |seconds| -> Result<u64> {
-        let count = || counted(&web.scratch, "memory.stat", "workingset_refault_file");
-        let before = count()?;
-        pause(seconds);
-        Ok(count()? - before)
-    };
     pause(10.0);
-    let alone = refaults(5.0)?;
-    let steered = "mode = \"enforce\"\ncpu = { limit = false }\nmemory = {}";
+    let alone = refaults(&web.scratch, 5.0)?;
     let batch_table = format!("[[best_effort]]\ncgroup = {:?}", batch.name);
     let mut agent =
-        start_beside(&batch, &(service(&web.scratch, "p90 < 5ms", steered) + &batch_table))?;
+        start_beside(&batch, &(service(&web.scratch, "p90 < 5ms", STEERED) + &batch_table))?;
     let both = eventually("protection and a limit", || {
         Ok(counted(&web.scratch, "memory.low", "")? > 0 && shown(&batch, "memory.high")? != "max")
     });
     pause(10.0);
-    let protected = refaults(5.0)?;
+    let protected = refaults(&web.scratch, 5.0)?;
     eprintln!("refaults in 5 s: {alone} without, {protected} with");
     assert!(both.is_ok() && alone > 1000 && protected < alone / 10, "{}", agent.log());
     agent.stop(Signal::SIGKILL)?;
@@ -64,6 +65,31 @@ fn a_service_that_loses_memory_is_protected_and_best_effort_work_gives_way() -> 
     })?;
     assert_eq!(counted(&parent, "memory.events", "oom_kill")?, 0);
     Ok(())
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn protection_holds_against_a_shortage_above_the_service_s_own_slice() -> Result<()> {
+    let (node, file) = (parent()?, uncached_file(90)?);
+    std::fs::write(node.folder.join("memory.max"), (120 * MIB).to_string())?;
+    let (slice, mut rival) = (node.child("slice")?, node.child("rival")?);
+    std::fs::write(slice.folder.join("cgroup.subtree_control"), "+memory")?;
+    let web = Cached::start(slice.child("web")?, 60)?;
+    let reads = Work { reads: 60 * MIB, ..Work::default() };
+    let _load = Load::start(web.address, reads.dialect(), steady(25.0, 300.0));
+    read_for_ever(&mut rival, file.path(), "bs=1M")?;
+    pause(10.0);
+    let alone = refaults(&web.scratch, 5.0)?;
+    let mut agent = start_beside(&rival, &service(&web.scratch, "p90 < 5ms", STEERED))?;
+    let raised = eventually("protection", || Ok(counted(&slice, "memory.low", "")? >= 60 * MIB));
+    pause(10.0);
+    let protected = refaults(&web.scratch, 5.0)?;
+    eprintln!("refaults in 5 s: {alone} without, {protected} with");
+    assert!(raised.is_ok() && alone > 1000 && protected < alone / 10, "{}", agent.log());
+    agent.stop(Signal::SIGKILL)?;
+    within(ms(5000), "the originals", || {
+        Ok([shown(&slice, "memory.low")?, shown(&node, "memory.low")?] == ["0"; 2])
+    })
 }
 
 #[test]

@@ -159,3 +159,19 @@ fn a_unit_s_memory_max_is_raised_ahead_of_the_killer_and_survives_a_reload() -> 
     );
     shell("systemctl stop growing").map(drop)
 }
+
+#[test]
+#[ignore = "needs the guest"]
+fn only_the_system_s_own_units_get_a_slice_beside_them() -> Result<()> {
+    shell("true")?;
+    let cases = [
+        ("/web.service", Some("trimtab_cpu_7.slice")),
+        ("/a.slice/a-b.slice/web.service", Some("a-b-trimtab_cpu_7.slice")),
+        ("/_io.slice/web.service", Some("io-trimtab_cpu_7.slice")),
+        ("/user.slice/user-0.slice/user@0.service/app.slice/web.service", None),
+    ];
+    for (cgroup, slice) in cases {
+        assert_eq!(trimtab_workloads::Controller::Cpu.slice_beside(cgroup, "7").as_deref(), slice);
+    }
+    Ok(())
+}

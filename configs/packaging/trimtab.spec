@@ -5,7 +5,7 @@
 Name: trimtab
 Version: %{release_version}
 Release: 1
-Summary: Holds a service's latency target on the least CPU
+Summary: Holds a service's latency target on the least CPU, memory and bandwidth
 License: (Apache-2.0 OR MIT) AND LGPL-2.1-or-later
 AutoReqProv: no
 

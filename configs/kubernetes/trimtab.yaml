@@ -107,7 +107,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
             capabilities:
               drop: [ALL]
-              add: [SYS_ADMIN, SYS_PTRACE]
+              add: [SYS_ADMIN, SYS_NICE, SYS_PTRACE]
           volumeMounts:
             - {name: cgroups, mountPath: /sys/fs/cgroup}
             - {name: state, mountPath: /var/lib/trimtab}
@@ -129,7 +129,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
             capabilities:
               drop: [ALL]
-              add: [BPF, PERFMON, NET_ADMIN, SYS_ADMIN, SYS_PTRACE, DAC_OVERRIDE]
+              add: [DAC_OVERRIDE, NET_ADMIN, SYS_ADMIN, SYS_NICE, SYS_PTRACE]
           volumeMounts:
             - {name: cgroups, mountPath: /sys/fs/cgroup}
             - {name: state, mountPath: /var/lib/trimtab}

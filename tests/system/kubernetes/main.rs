@@ -11,11 +11,12 @@ use cluster::Cluster;
 #[test]
 #[ignore = "needs helm"]
 fn the_manifests_are_what_the_chart_renders() -> Result<()> {
-    let rendered =
-        Cluster::find()?.run(&format!("helm template trimtab {} -n trimtab", cluster::CHART))?;
+    let cluster = Cluster::find()?;
+    let rendered = cluster.run(&format!("helm template trimtab {} -n trimtab", cluster::CHART))?;
     ensure!(
         rendered == include_str!("../../../configs/kubernetes/trimtab.yaml"),
         "render configs/kubernetes/trimtab.yaml again, with `helm template`"
     );
-    Ok(())
+    cluster.run("kubectl create namespace trimtab")?;
+    cluster.run("kubectl apply -f configs/kubernetes/trimtab.yaml").map(drop)
 }

@@ -35,7 +35,7 @@ spec:
           resources:
             requests: {cpu: 10m, memory: 16Mi}
           {{- $shaping := ternary (list "NET_ADMIN") list .Values.allow.bandwidth }}
-          {{- include "trimtab.privileges" (concat (list "SYS_ADMIN" "SYS_PTRACE") $shaping) | nindent 10 }}
+          {{- include "trimtab.privileges" (concat (list "SYS_ADMIN" "SYS_NICE" "SYS_PTRACE") $shaping) | nindent 10 }}
           volumeMounts:
             - {name: cgroups, mountPath: /sys/fs/cgroup}
             - {name: state, mountPath: /var/lib/trimtab}
@@ -51,7 +51,7 @@ spec:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             {{- end }}
           resources: {{ toJson .Values.resources }}
-          {{- include "trimtab.privileges" (list "BPF" "PERFMON" "NET_ADMIN" "SYS_ADMIN" "SYS_PTRACE" "DAC_OVERRIDE") | nindent 10 }}
+          {{- include "trimtab.privileges" (list "DAC_OVERRIDE" "NET_ADMIN" "SYS_ADMIN" "SYS_NICE" "SYS_PTRACE") | nindent 10 }}
           {{- with .Values.metrics.port }}
           ports:
             - {name: metrics, containerPort: {{ int . }}}

@@ -44,6 +44,9 @@ fn a_deployment_is_held_resized_and_restored_under_the_systemd_driver() -> Resul
 
         let web = Web::start(cluster)?;
         web.await_held(cluster)?;
+        let agent = Running::find(cluster, "-n trimtab", "agent")?;
+        ensure!(agent.exec("trimtab status")?.contains(&web.app.pod));
+        ensure!(agent.exec("trimtab recommend")?.contains("default/Deployment/web/containers/app"));
         cluster.await_event("bad", "Warning BadAnnotation trimtab/service: line 1: slo:")?;
         ensure!(Running::find(cluster, "-l app=bad", "app")?.has_limit(500)?);
 

@@ -39,6 +39,7 @@ pub struct Running {
     pub pod: String,
     pub name: String,
     pub cgroup: Cgroup,
+    id: String,
 }
 
 impl Running {
@@ -55,7 +56,12 @@ impl Running {
             let id = text(&status["containerID"]).trim_start_matches("containerd://");
             let cgroup =
                 Tree::discover()?.all().find(|it| it.name.contains(id)).context("no cgroup")?;
-            Ok(Some(Self { pod: text(&pod["metadata"]["name"]).into(), name: name.into(), cgroup }))
+            Ok(Some(Self {
+                pod: text(&pod["metadata"]["name"]).into(),
+                name: name.into(),
+                cgroup,
+                id: id.into(),
+            }))
         })
     }
 
@@ -80,6 +86,11 @@ impl Running {
             .services
             .into_iter()
             .find(|it| it.name == format!("default/{}/{}", self.pod, self.name))
+    }
+
+    /// As `kubectl exec` would, which cannot reach this kubelet.
+    pub fn exec(&self, command: &str) -> Result<String> {
+        shell(&format!("ctr --namespace k8s.io tasks exec --exec-id test {} {command}", self.id))
     }
 
     /// A command in its network namespace.

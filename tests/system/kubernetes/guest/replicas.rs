@@ -50,6 +50,7 @@ fn a_stateful_set_follows_its_load_within_its_bounds() -> Result<()> {
         ensure!(cluster.get("statefulset set")?["spec"]["replicas"] == 1);
         drop(calm);
         follow(cluster, 70.0, 3..=3)?;
+        follow(cluster, 8.0, 1..=2)?;
         follow(cluster, 8.0, 1..=1)?;
         cluster.await_event("set-0", "Scaled StatefulSet set: scaled from 1 to").map(drop)
     })

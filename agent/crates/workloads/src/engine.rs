@@ -28,11 +28,10 @@ impl From<bollard::errors::Error> for Error {
 }
 
 async fn connect(socket: &str, bus: &Bus) -> Result<Docker> {
-    if is_stopped_docker(socket, bus).await {
-        return Err(Error::NoEngine("docker.service is stopped".into()));
-    }
+    check_awake(socket, bus).await?;
     let docker = Docker::connect_with_unix(socket, PATIENCE.as_secs(), API_DEFAULT_VERSION)?;
-    Ok(docker.negotiate_version().await?)
+    let docker = docker.negotiate_version().await?;
+    check_awake(socket, bus).await.map(|()| docker)
 }
 
 /// Each engine that answers, by its socket.
@@ -74,10 +73,12 @@ impl Engines {
         let filters = [("type", vec!["container"]), ("event", vec!["start", "die", "rename"])];
         let options =
             EventsOptionsBuilder::new().since(&since).filters(&HashMap::from(filters)).build();
-        let next = |(_, docker): &(String, Docker)| {
-            docker.events(Some(options.clone())).boxed().into_future()
+        let next = async |(socket, docker): &(String, Docker)| {
+            check_awake(socket, &self.bus).await.ok()?;
+            docker.events(Some(options.clone())).boxed().next().await
         };
-        let ((event, _), ..) = futures::future::select_all(self.engines.iter().map(next)).await;
+        let each = self.engines.iter().map(|engine| Box::pin(next(engine)));
+        let (event, ..) = futures::future::select_all(each).await;
         if !matches!(event, Some(Ok(_))) {
             // An engine that lists containers may still refuse its events, each time that it is asked.
             tokio::time::sleep(Duration::from_secs(2)).await;
@@ -98,7 +99,10 @@ impl Engines {
                 let (Some(name), Some(id)) = (wanted, &listed.id) else { continue };
                 let process = match known.get(id).filter(|pid| cgroup_of(**pid, id).is_some()) {
                     Some(pid) => Some(*pid),
-                    None => first_process(docker, id).await?,
+                    None => {
+                        check_awake(socket, &self.bus).await?;
+                        first_process(docker, id).await?
+                    }
                 };
                 self.processes.extend(process.map(|pid| (id.clone(), pid)));
                 let Some(cgroup) = process.map(|pid| cgroup_of(pid, id)) else { continue };
@@ -126,15 +130,23 @@ impl Engines {
     }
 }
 
-/// A call to its socket would start again a Docker that the operator has stopped. If systemd does
-/// not soon say, Docker is taken to run.
-async fn is_stopped_docker(socket: &str, bus: &Bus) -> bool {
+/// A call to its socket would start again a Docker that the operator has stopped. Each call is a
+/// connection of its own, so this comes before each. With no bus to ask, Docker is taken to run.
+async fn check_awake(socket: &str, bus: &Bus) -> Result<()> {
     let path = std::fs::canonicalize(socket.trim_start_matches("unix://"));
-    let by_hand = Path::new("/run/docker.pid").exists();
-    let dormant = bus.ask(|systemd| async move { systemd.is_dormant("docker", by_hand).await });
-    path.is_ok_and(|path| path == Path::new(SOCKETS[0]))
-        && systemd::is_booted()
-        && tokio::time::timeout(PATIENCE / 2, dormant).await == Ok(Ok(true))
+    if !systemd::is_booted() || !path.is_ok_and(|path| path == Path::new(SOCKETS[0])) {
+        return Ok(());
+    }
+    let by_hand = || {
+        let pid = std::fs::read_to_string("/run/docker.pid");
+        let pid = pid.ok().and_then(|pid| pid.trim().parse::<u32>().ok());
+        pid.is_some_and(|pid| Path::new(&format!("/proc/{pid}")).exists())
+    };
+    match bus.ask(|systemd| async move { systemd.is_dormant("docker", by_hand).await }).await {
+        Ok(true) => Err(Error::NoEngine("docker.service is stopped".into())),
+        Err(Error::Silent) => Err(Error::Silent),
+        _ => Ok(()),
+    }
 }
 
 /// `None` if it has just ended, or waits for its restart: Docker lists such a one as running.

@@ -198,13 +198,13 @@ impl Systemd {
     /// Whether a connection to this service's socket would start it. One that comes while it is
     /// stopping waits in the socket, and starts it again. A daemon that was started `by_hand` has
     /// put its own socket in that one's place.
-    pub async fn is_dormant(&self, stem: &str, by_hand: bool) -> Result<bool> {
+    pub async fn is_dormant(&self, stem: &str, by_hand: fn() -> bool) -> Result<bool> {
         let names = ["socket", "service"].map(|kind| format!("{stem}.{kind}"));
         let listed: Vec<Listed> = self.call("ListUnitsByNames", &(&names[..],)).await?;
         let [(_, _, _, socket, ..), (_, _, _, service, .., job, _)] = &listed[..] else {
             return Ok(false);
         };
-        let stopped = ["inactive", "failed"].contains(&service.as_str()) && !by_hand;
+        let stopped = ["inactive", "failed"].contains(&service.as_str()) && !by_hand();
         Ok(socket == "active" && (stopped || service == "deactivating" || job == "stop"))
     }
 

@@ -114,9 +114,12 @@ fn a_docker_that_is_stopped_is_not_started_again_through_its_socket() -> Result<
     shell(&format!("docker run -d --rm --stop-signal WINCH --stop-timeout 6 {REDIS}"))?;
     let agent = Agent::start(&enforced("cache", "container = \"cache\""))?;
     await_named(&agent, "cache", "it to be found", |it| it.state != State::Missing)?;
+    // A call that is on its way as the stop begins cannot be held back.
+    pause(5.0);
     shell("systemctl stop docker")?;
+    pause(3.0);
+    assert_eq!(shell("systemctl show docker -P ActiveState")?, "inactive\n", "{}", agent.log());
     output(&mut agent.command("check")?)?;
-    pause(6.0);
     let states = shell("systemctl show docker.socket docker -P ActiveState | xargs")?;
     assert_eq!(states, "active inactive\n", "{}", agent.log());
     shell("systemctl stop docker.socket").map(drop)

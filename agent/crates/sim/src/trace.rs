@@ -82,8 +82,9 @@ impl Trace {
         Self(steps)
     }
 
+    /// A load with no requests stays so.
     pub fn peaking_at(&self, peak: f64) -> Self {
-        let scale = peak / self.peak().max(f64::MIN_POSITIVE);
+        let scale = Some(peak / self.peak()).filter(|scale| scale.is_finite()).unwrap_or(0.0);
         Self(self.0.iter().map(|(seconds, rate)| (*seconds, rate * scale)).collect())
     }
 

@@ -56,7 +56,7 @@ struct Comparison {
 }
 
 pub fn run(options: &Options, context: &Context) -> Result<ExitCode> {
-    ensure!(options.interval > 0, "--interval must be at least 1s");
+    ensure!((1..=366 * 86_400).contains(&options.interval), "--interval runs from 1s to 366 days");
     let comparison = options.compare().with_context(|| options.trace.display().to_string())?;
     if let Some(path) = &options.svg {
         let Comparison { setup, results, .. } = &comparison;

@@ -3,9 +3,9 @@
 //! A later release may add variants, and fields at the end of a message. Anything else needs a new
 //! version of the envelope.
 
-use crate::members::Identity;
+use crate::members::{Identity, MAX_MEMBERS};
 use crate::output::Output;
-use crate::report::{Report, Room};
+use crate::report::{MAX_PER_NODE, Report, Room};
 use crate::seal::{MAX_MESSAGE, Seal};
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
@@ -18,6 +18,8 @@ const SWIM: u8 = 0;
 const DIRECT: u8 = 1;
 /// Endpoints in one message.
 pub const PAGE: usize = 48;
+/// An answer names its service too, and must still fit in a packet.
+const MAX_NAME_BYTES: usize = 256;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Message {
@@ -148,6 +150,12 @@ impl<'a> Received<'a> {
 impl Message {
     fn is_sound(&self) -> bool {
         match self {
+            Self::ToOwner(name, _) | Self::FromOwner(name, _) if name.len() > MAX_NAME_BYTES => {
+                false
+            }
+            Self::FromOwner(_, FromOwner::Endpoints(page)) => {
+                page.length <= MAX_MEMBERS * MAX_PER_NODE
+            }
             Self::ToOwner(_, ToOwner::Report(report)) => report.is_sound(),
             Self::FromOwner(_, FromOwner::Digest { summary, .. }) => {
                 summary.reserve_cores.is_none_or(|cores| crate::report::is_amount(cores.0))
@@ -183,5 +191,21 @@ impl Post {
         debug_assert!(message.len() <= MAX_MESSAGE, "each kind of message is bounded");
         let packet = self.seal.close(to.run, message);
         self.outputs.extend(packet.map(|packet| Output::Send(to.address, packet)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_or_a_list_that_no_node_could_have_is_unsound() {
+        let poll = |bytes| Message::FromOwner("n".repeat(bytes), FromOwner::Poll { round: 1 });
+        let page = |length| {
+            let page = Page { list: 1, length, endpoints: Vec::new() };
+            Message::FromOwner("web".into(), FromOwner::Endpoints(page))
+        };
+        let messages = [poll(256), poll(1270), page(160_000), page(u32::MAX)];
+        assert_eq!(messages.map(|it| it.is_sound()), [true, false, true, false]);
     }
 }

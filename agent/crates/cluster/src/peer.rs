@@ -256,3 +256,25 @@ impl Peer {
         self.post.seal.dropped
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::network::{Network, address};
+
+    #[test]
+    fn a_full_node_welcomes_only_its_members() {
+        let keys = Keys::parse(&Keys::encode(&[1; 32])).unwrap();
+        let mut network = Network::new(NonZero::<u32>::MIN, keys, 1);
+        network.start(0);
+        let mut peer = network.machines[0].peer.take().unwrap();
+        let me = peer.post.me;
+        let node = |at| Identity { address: address(at), ..me };
+        (1..crate::MAX_MEMBERS as usize).for_each(|at| peer.members.roster.up(node(at)));
+        let answers = [4999, 5000].map(|at| {
+            peer.hear(Duration::ZERO, node(at), Message::Hello);
+            peer.take_outputs().len()
+        });
+        assert_eq!(answers, [1, 0]);
+    }
+}

@@ -1,5 +1,6 @@
 //! One connection's segments, in any order, with gaps and retransmissions.
 
+#[allow(dead_code, reason = "the crate's own tests use the rest")]
 #[path = "../../agent/crates/protocols/tests/traffic/exchanges.rs"]
 mod exchanges;
 #[allow(dead_code, reason = "the crate's own tests use the rest")]
@@ -69,6 +70,10 @@ pub fn seeds() -> Vec<Vec<u8>> {
         ["*2\r\n$9\r\nSUBSCRIBE\r\n$1\r\nk\r\n", ":1\r\n"],
     ];
     all.push(conversation(None, &commands.map(text)));
+    let check = b"\0\0\x10\x01\x04\0\0\0\x01\x83\x86\x45\x95\x62\x6b\x2b\x22\xf3\x94\x74\x26\x75\xfb\x85\x7c";
+    let check = [&b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..], check].concat();
+    let call = exchange(Protocol::Grpc, 1, 0, b"");
+    all.push(conversation(None, &[[check, Vec::new()], [call.request, call.reply]]));
     let handshake = [record(22, b"\x01\0\0\x09\0\x10\0\x05\0\x03\x02h1"), record(22, &[2; 40])];
     let data = [record(23, &[0; 120]), record(23, &[0; 700])];
     all.push(conversation(None, &[handshake, data.clone(), data]));

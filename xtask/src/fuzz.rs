@@ -37,7 +37,7 @@ pub fn run(options: &Options) -> Result<()> {
         Command::new(root.join("target/release/examples/fuzzer"))
             .current_dir(&folder)
             .args(LIMITS)
-            .args([&format!("-max_total_time={}", options.seconds), "corpus"])
+            .args([&format!("-max_total_time={}", options.seconds), "-len_control=20", "corpus"])
             .run()
             .with_context(|| format!("{target} failed; its input is in {}", folder.display()))?;
     }

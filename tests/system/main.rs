@@ -9,6 +9,7 @@ mod foresight;
 mod guest;
 mod history;
 mod kernel;
+mod limits;
 mod long;
 mod operating;
 mod resources;

@@ -1,5 +1,6 @@
 //! The project's own tasks: `cargo xtask --help`.
 
+mod deny;
 mod dist;
 mod ebpf;
 mod fuzz;
@@ -18,6 +19,8 @@ enum Task {
     BuildEbpf(ebpf::Options),
     /// Run the lints and the tests, installing what they need.
     Test(test::Options),
+    /// Check the dependencies' licences, and look for two versions of one.
+    Deny,
     /// Fuzz the parsers with libFuzzer.
     Fuzz(fuzz::Options),
     /// Run system tests in a QEMU guest with Debian's kernel and pure cgroup v2.
@@ -43,6 +46,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::BuildEbpf(options) => ebpf::run(&options),
         Task::Test(options) => test::run(&options),
+        Task::Deny => deny::run(),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Guest(options) => guest::run(&options),
         Task::Dist(options) => dist::run(&options),

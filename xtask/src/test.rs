@@ -55,6 +55,7 @@ pub fn run(options: &Options) -> Result<()> {
         return system(true, &options.only);
     }
     cargo().args(["fmt", "--all", "--check"]).run()?;
+    crate::deny::run()?;
     cargo().arg("check").args(SHARED).arg("--all-targets").run()?;
     cargo().arg("clippy").args(SHARED).args(["--all-targets", "--", "--deny", "warnings"]).run()?;
     ebpf::run(&ebpf::Options { check: true })?;

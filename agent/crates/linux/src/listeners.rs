@@ -4,14 +4,13 @@
 //! before its process was moved, is not in the service's cgroup, and nor is what it accepts.
 
 use crate::error::{AtPath, Result};
-use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
+use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload, Nla as _};
 use netlink_packet_sock_diag::SockDiagMessage;
 use netlink_packet_sock_diag::constants::{AF_INET, AF_INET6, IPPROTO_TCP};
 use netlink_packet_sock_diag::inet::nlas::Nla;
 use netlink_packet_sock_diag::inet::{
     ExtensionFlags, InetRequest, InetResponse, SocketId, StateFlags,
 };
-use netlink_packet_utils::nla::Nla as _;
 use netlink_sys::{Socket, protocols::NETLINK_SOCK_DIAG};
 use std::collections::{BTreeMap, BTreeSet};
 use std::{fs, io};

@@ -2,7 +2,7 @@
 
 use super::cluster::parse_path;
 use super::document::{Document, Mistake, Result, Value};
-use super::service::{MODES, Service};
+use super::service::{MODES, Service, TERMS};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -11,20 +11,6 @@ use trimtab_control::{Mode, Prices};
 /// Far above any real annotation. Kubernetes allows 256 KiB.
 const MAX_ANNOTATION_BYTES: usize = 4096;
 const SETTLE_SECONDS: std::ops::RangeInclusive<u64> = 10..=30 * 86_400;
-const ANNOTATION_KEYS: &[&str] = &[
-    "slo",
-    "mode",
-    "ports",
-    "protocol",
-    "exclude",
-    "policy",
-    "cpu",
-    "memory",
-    "bandwidth",
-    "priority",
-    "resize",
-    "replicas",
-];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Kubernetes {
@@ -128,7 +114,7 @@ impl Annotation {
     }
 
     fn read(table: Value) -> Result<Self> {
-        let table = table.only(ANNOTATION_KEYS)?;
+        let table = table.only(&[&TERMS[..], &["resize"]].concat())?;
         if let Some(at) = table.get("cpu").and_then(|cpu| cpu.get("weight_at")) {
             return Err(at.mistake("a pod cannot name a cgroup; remove the key"));
         }

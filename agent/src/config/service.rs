@@ -20,6 +20,20 @@ pub(super) const MODES: [(Mode, &str); 3] = [
     (Mode::GrowOnly, Mode::GrowOnly.name()),
     (Mode::Enforce, Mode::Enforce.name()),
 ];
+/// The keys that a pod's annotation has too.
+pub(super) const TERMS: [&str; 11] = [
+    "slo",
+    "mode",
+    "ports",
+    "protocol",
+    "exclude",
+    "policy",
+    "cpu",
+    "memory",
+    "bandwidth",
+    "priority",
+    "replicas",
+];
 const DEFAULT_POLICY: (Maker, &str) = (|| Box::new(Trimtab::default()), "trimtab");
 
 #[derive(Clone)]
@@ -75,22 +89,8 @@ impl Service {
 
     pub(super) fn parse(table: Value) -> Result<Self> {
         refuse_stray(table)?;
-        let keys = [
-            "slo",
-            "mode",
-            "ports",
-            "protocol",
-            "exclude",
-            "policy",
-            "cpu",
-            "memory",
-            "bandwidth",
-            "priority",
-            "optional",
-            "replicas",
-            "calls",
-        ];
-        let table = table.only(&[&["name"], &selector::KEYS[..], &keys].concat())?;
+        let own = ["optional", "calls"];
+        let table = table.only(&[&["name"], &selector::KEYS[..], &TERMS, &own].concat())?;
         let name = table
             .get("name")
             .ok_or_else(|| table.mistake("it needs a name, as in name = \"web\""))?;

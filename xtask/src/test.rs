@@ -26,6 +26,7 @@ const SERVERS: &[&str] = &[
 const MORE_SERVERS: &[&str] = &[
     "bpftool",
     "chromium",
+    "dbus-daemon",
     "default-jdk-headless",
     "golang-go",
     "libbpf-tools",

@@ -24,10 +24,12 @@ impl Haproxy {
         let lines = [
             "global\n maxconn 2000\n nbthread 1",
             &format!(" stats socket {} level admin", socket.display()),
+            &format!(" server-state-file {}", lab.path("haproxy.state").display()),
             "defaults\n mode http\n retries 0",
             " timeout connect 60s\n timeout client 600s\n timeout server 60s",
             &format!("listen web\n bind 127.0.0.1:{FRONT}\n balance {balance}"),
-            " server-template trimtab 16 0.0.0.0:1 check disabled\n",
+            " load-server-state-from-file global",
+            " server-template trimtab 16 unset.invalid:1 init-addr last,0.0.0.0 check disabled\n",
         ];
         std::fs::write(&file, lines.join("\n"))?;
         let mut command = home.command("nsenter");

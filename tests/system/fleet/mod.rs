@@ -117,5 +117,13 @@ fn replicas_start_are_published_outlast_a_restart_and_stop_with_no_failure() -> 
     lab.wait(&said, |lab| Ok(explain(lab).contains(&said)))?;
     println!("{}{}", explain(&lab), lab.nodes[0].ask("peers", &[])?);
     assert!(explain(&lab).contains("chose to start the replica on port 8001"));
+
+    // With no agent to mend it, a new HAProxy has the replica from its state file alone.
+    lab.nodes[0].signal(Signal::SIGTERM)?;
+    fs::write(lab.path("haproxy.state"), haproxy.ask("show servers state")?)?;
+    drop((traffic, haproxy));
+    let haproxy = Haproxy::start(&mut lab, "roundrobin")?;
+    eventually("HAProxy to answer", || Ok(haproxy.serving().is_ok()))?;
+    assert!(haproxy.serving()? == 1 && haproxy.ask("show servers state")?.contains(" 192.0.2."));
     Ok(())
 }

@@ -33,7 +33,7 @@ pub async fn update(socket: &Path, backend: &str, endpoints: &[SocketAddr]) -> R
     let count = endpoints.len();
     ensure!(
         unplaced == 0,
-        "backend {backend} needs `server-template {PREFIX} {count} 0.0.0.0:1 check disabled`, or a higher number"
+        "backend {backend} needs `server-template {PREFIX} {count} unset.invalid:1 init-addr last,0.0.0.0 check disabled`, or a higher number"
     );
     let done = changes(&servers, endpoints).0.is_empty();
     ensure!(done, "it answered {:?}; its socket needs `level admin`", said.trim());

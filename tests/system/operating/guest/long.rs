@@ -75,7 +75,8 @@ fn the_readme_s_first_hour_leaves_the_host_as_it_began() -> Result<()> {
         "{pgbench} -t 1 && systemd-run --unit=queries --slice=tests {pgbench} -R 15 -T 900"
     ))?;
     let _load = Load::start(([127, 0, 0, 1], 80).into(), Dialect::http("/"), steady(30.0, 900.0));
-    let (before, start) = (host()?, Instant::now());
+    let controllers = || shell("cat /sys/fs/cgroup/system.slice/cgroup.subtree_control");
+    let (before, at_first, start) = (host()?, controllers()?, Instant::now());
 
     follow("Install and observe")?;
     for name in ["nginx", "postgresql"] {
@@ -98,6 +99,7 @@ fn the_readme_s_first_hour_leaves_the_host_as_it_began() -> Result<()> {
         })?;
     }
     follow("Look")?;
+    assert_eq!(controllers()?, at_first);
     assert!(shell("cat /root/hour/*.html")?.contains("postgresql") && unlimited()?);
 
     follow("Enforce")?;

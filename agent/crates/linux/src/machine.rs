@@ -4,14 +4,17 @@
 
 use crate::cgroup::{Cgroup, CpuFiles, Tree};
 use crate::error::Result;
+use nix::fcntl::OFlag;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use trimtab_control::{Amount, Cores, CpuSetting, Knob};
 
 /// Only root can write in the `trusted` namespace, even in a cgroup that is delegated.
 const MARK: &str = "trusted.trimtab";
+/// A journal's file is a page or two.
+const MOST_MIB: u64 = 1;
 
 pub trait Machine: Clone {
     type File;
@@ -76,11 +79,12 @@ impl Machine for Linux {
     }
 
     fn reopen(&self, path: &Path) -> io::Result<File> {
-        File::options().write(true).open(path)
+        // Or a pipe in its place would block for ever.
+        File::options().write(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)
     }
 
     fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
-        fs::read(path)
+        crate::file::read(path, MOST_MIB)
     }
 
     fn overwrite(&self, file: &File, bytes: &[u8]) -> io::Result<()> {

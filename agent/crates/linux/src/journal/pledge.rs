@@ -2,6 +2,7 @@
 
 use super::{Journal, VERSION};
 use crate::error::{AtPath, Error, Result};
+use crate::machine::Machine;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
@@ -55,9 +56,9 @@ impl Journal {
     pub fn pledges<T: DeserializeOwned>(&self, kind: &str) -> Vec<Result<Pledge<T>>> {
         let name = |path: &Path| path.file_name().unwrap_or_default().display().to_string();
         let open = |path: PathBuf| {
-            let file = File::open(&path).at(&path)?;
+            let file = crate::file::open(&path).at(&path)?;
             file.try_lock().map_err(|_| Error::Locked(name(&path)))?;
-            let stored: Stored<T> = self.parse(&fs::read(&path).at(&path)?, &path)?;
+            let stored: Stored<T> = self.parse(&self.machine.read(&path).at(&path)?, &path)?;
             let pledge = Pledge { made: stored.made, path, file };
             if stored.boot == self.boot { Ok(Some(pledge)) } else { pledge.redeem().map(|()| None) }
         };

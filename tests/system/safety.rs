@@ -145,21 +145,17 @@ fn a_second_agent_is_refused_but_may_observe() -> Result<()> {
 #[test]
 #[ignore = "needs root"]
 fn an_operator_s_write_is_left_in_place() -> Result<()> {
-    for quota in [Quota::Micros(1_700_000), Quota::Unlimited] {
+    for quota in [Quota::Micros(1_460_000), Quota::Unlimited] {
         let (mut loaded, mut agent) = Loaded::squeezed()?;
         loaded.scratch.set_quota(quota)?;
-        let limit = loaded.scratch.bandwidth()?.limit();
         agent.await_state(State::Overridden, "someone else")?;
         // It outlasts a restart of the service.
         loaded.scratch.signal(Signal::SIGKILL)?;
         trimtab_rig::service::start(&mut loaded.scratch, &built("trimtab")?)?;
         assert_eq!(agent.settled()?.state, State::Overridden);
         agent.stop(Signal::SIGTERM)?;
-        let left = loaded.scratch.bandwidth()?;
-        assert_eq!(
-            (left.quota, left.limit(), left.burst_us),
-            (quota, limit, loaded.original.burst_us)
-        );
+        // The quota was written alone, with the original period in mind.
+        assert_eq!(loaded.scratch.bandwidth()?, Bandwidth { quota, ..loaded.original });
     }
     Ok(())
 }

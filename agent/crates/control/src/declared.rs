@@ -35,18 +35,30 @@ impl Declared {
         }
     }
 
-    /// Whether each part of `found` is either ours, or what the manager would put back.
-    pub fn explains(&self, found: CpuSetting, ours: CpuSetting, original: CpuSetting) -> bool {
-        let (is, was) = (found.bandwidth, ours.bandwidth);
-        let declared = match (is.limit(), self.bandwidth.limit()) {
+    /// Whether the manager's write, made over `ours`, could leave this quota and period.
+    pub fn could_leave(&self, found: Bandwidth, ours: Bandwidth) -> bool {
+        // On a hybrid host the kernel can take one of the two and refuse the other.
+        let either = |same: &dyn Fn(&Bandwidth) -> bool| same(&ours) || same(&self.bandwidth);
+        self.is_limit_of(found)
+            || either(&|it| it.quota == found.quota)
+                && either(&|it| it.period_us == found.period_us)
+    }
+
+    fn is_limit_of(&self, found: Bandwidth) -> bool {
+        match (found.limit(), self.bandwidth.limit()) {
             (Limit::At(is), Limit::At(declared)) => (is.0 - declared.0).abs() <= ROUNDING,
             (is, declared) => is == declared,
-        };
-        // On a hybrid host the manager's period can land while its quota is refused.
-        (declared
-            || is.quota == was.quota
-                && [was, self.bandwidth].iter().any(|it| it.period_us == is.period_us))
-            && [was.burst_us, original.bandwidth.burst_us].contains(&is.burst_us)
-            && [ours.weight, original.weight].contains(&found.weight)
+        }
+    }
+
+    /// Whether each part of `found` is either one of ours, or what the manager would put back.
+    pub fn explains(&self, found: CpuSetting, ours: &[CpuSetting], original: CpuSetting) -> bool {
+        let (is, known) = (found.bandwidth, || ours.iter().chain([&original]));
+        // A burst that has been divided twice is zero.
+        let burst = known().any(|it| is.has_burst_of(&it.bandwidth))
+            || is.burst_us == 0 && self.is_limit_of(is);
+        ours.iter().any(|our| self.could_leave(is, our.bandwidth))
+            && burst
+            && known().any(|it| it.weight == found.weight)
     }
 }

@@ -14,6 +14,7 @@ mod knob;
 mod meter;
 mod node;
 pub mod outlook;
+mod ownership;
 pub mod plan;
 pub mod policy;
 mod pulse;

@@ -44,6 +44,8 @@ pub enum Doubt {
     Aborts { percent: f64 },
     #[error("CPU for each request fell from {before} to {now}, as it does when requests fail")]
     Cheaper { before: Millis, now: Millis },
+    #[error("a counter was reset, or a sample came seconds late, as after a pause of the machine")]
+    Gap,
 }
 
 /// Why a service is slow.
@@ -67,9 +69,7 @@ pub enum Cause {
     MemoryCeiling(Bytes),
     #[error("short of memory")]
     Memory,
-    #[error(
-        "contention for memory with other work; memory.low protects it only as far as each cgroup above it has one too (MemoryLow= on its slice)"
-    )]
+    #[error("contention for memory with other work")]
     MemoryContention,
     #[error("waiting for a disk")]
     Disk,

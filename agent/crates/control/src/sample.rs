@@ -78,6 +78,8 @@ pub struct Sample {
     pub meters: Meters,
     /// Requests that wait at the end of the span.
     pub in_flight: f64,
+    /// The counters or the clock jumped in the span, so its rates may be far too low.
+    pub has_gap: bool,
 }
 
 impl Sample {
@@ -100,7 +102,11 @@ impl Sample {
                 pressure: is.pressure.zip(was.pressure).map(|(is, was)| is.saturating_sub(was)),
             },
             in_flight: in_flight.cast_signed().max(0) as f64,
+            has_gap: false,
         };
+        if is.used < was.used || any_fell(sample.counts) {
+            return Self { span, in_flight: sample.in_flight, has_gap: true, ..Self::default() };
+        }
         if sample.meters[Meter::AtLimit] + sample.meters[Meter::Asked] == 0 {
             sample.meters[Meter::Taken] = sample.meters[Meter::Scanned];
         }
@@ -184,4 +190,10 @@ impl Sample {
         let timed = self.latency.count();
         (timed >= 1.0).then(|| self.count(Count::LatencyUs).max(timed) / timed / 1e6)
     }
+}
+
+/// Only the sum of latencies is ever taken back. Any other count that falls has been reset.
+fn any_fell(mut changes: Counts) -> bool {
+    changes[Count::LatencyUs] = 0;
+    changes.zip(&changes, |change, _| u64::from(change.cast_signed() < 0)) != Counts::default()
 }

@@ -125,38 +125,3 @@ impl std::fmt::Display for Weight {
         }
     }
 }
-
-impl CpuSetting {
-    /// Whether a change from `from` to `to` could have stopped here.
-    pub fn lies_between(self, from: Self, to: Self) -> bool {
-        let on_path =
-            |capped| from.bandwidth.path_to(to.bandwidth, true, capped).contains(&self.bandwidth);
-        (self.bandwidth == from.bandwidth || on_path(false) || on_path(true))
-            && [from.weight, to.weight].contains(&self.weight)
-    }
-
-    /// What to leave behind: `original` wherever the value is still one of `ours`.
-    /// Someone else's quota keeps the period that it was written against, unless it is the original
-    /// quota or none: those were meant to go with the original period.
-    pub fn restored(self, original: Self, ours: &[Self]) -> Self {
-        let (mut result, now) = (self, self.bandwidth);
-        let wrote = |same: &dyn Fn(&Bandwidth) -> bool| ours.iter().any(|our| same(&our.bandwidth));
-        if wrote(&|our| (our.quota, our.period_us) == (now.quota, now.period_us)) {
-            result.bandwidth = Bandwidth { burst_us: now.burst_us, ..original.bandwidth };
-        } else if [Quota::Unlimited, original.bandwidth.quota].contains(&now.quota)
-            && wrote(&|our| our.period_us == now.period_us)
-        {
-            result.bandwidth.period_us = original.bandwidth.period_us;
-        }
-        if wrote(&|our| our.burst_us == now.burst_us) {
-            result.bandwidth.burst_us = original.bandwidth.burst_us;
-        }
-        if let Quota::Micros(quota_us) = result.bandwidth.quota {
-            result.bandwidth.burst_us = result.bandwidth.burst_us.min(quota_us);
-        }
-        if ours.iter().any(|our| our.weight == self.weight) {
-            result.weight = original.weight;
-        }
-        result
-    }
-}

@@ -56,6 +56,8 @@ pub struct Estimate {
     /// The time for which there has been something to learn from.
     watched: Duration,
     restarts: u32,
+    /// The time until a sample with a gap has left the history.
+    shaken: Duration,
     fuzzy: bool,
     /// The CPU seconds for each request that an earlier run learned.
     pub(crate) recalled_cost: Option<f64>,
@@ -73,13 +75,14 @@ impl Estimate {
             trust: Trust::default(),
             watched: Duration::ZERO,
             restarts: 0,
+            shaken: Duration::ZERO,
             fuzzy,
             recalled_cost: None,
         }
     }
 
     pub fn update(&mut self, sample: &Sample, slo: Option<Slo>, conditions: &Conditions) {
-        if self.history.push(sample, slo.map(|slo| slo.target)) {
+        if self.history.push(sample, slo.map(|slo| slo.target)) && !sample.has_gap {
             self.learn();
         }
         if slo.is_none() || self.model.is_some() {
@@ -96,6 +99,11 @@ impl Estimate {
             None if self.watched < LEARNING => Verdict::Learning,
             None => Verdict::Meeting,
         };
+        self.shaken =
+            if sample.has_gap { HORIZON } else { self.shaken.saturating_sub(sample.span) };
+        if self.verdict == Verdict::Meeting && !self.shaken.is_zero() {
+            self.verdict = Verdict::Unknown(Doubt::Gap);
+        }
     }
 
     /// How lumpy the demand for CPU is, in CPU seconds. Poisson arrivals give the cost of one.

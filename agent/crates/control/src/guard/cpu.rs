@@ -76,7 +76,7 @@ impl Guard {
                 self.halt = Some(Reason::Refused(why.clone()));
             }
             // A write may half succeed.
-            if found.lies_between(self.previous, self.setting) {
+            if found.lies_between(self.previous, self.setting, &reading.conditions) {
                 self.setting = found;
             }
         } else if outcome.is_some() {
@@ -87,10 +87,13 @@ impl Guard {
             self.halt.take_if(|halt| matches!(halt, Reason::Stuck(_)));
             *self = Self { halt: self.halt.take(), ..Self::new(found) };
         } else if self.written && !self.releasing && found != self.setting {
-            let (limit, original) = (found.bandwidth.limit(), self.original.bandwidth.limit());
+            let left = found.restored(self.original, &[self.setting]);
+            let (limit, original) = (left.bandwidth.limit(), self.original.bandwidth.limit());
+            // After a failed write, the cgroup may have held either.
+            let ours = [self.setting, if self.failures > 0 { self.previous } else { self.setting }];
             match reading.manager {
                 Manager::Asked => {}
-                Manager::Declares(its) if its.explains(found, self.setting, self.original) => {
+                Manager::Declares(its) if its.explains(found, &ours, self.original) => {
                     self.reset = Some(found)
                 }
                 _ => self.halt = Some(Reason::Overridden { limit, original }),
@@ -103,9 +106,10 @@ impl Guard {
         self.halt.take_if(|_| self.releasing || !self.written);
     }
 
-    /// Forgets what a service would have been given, as it starts to be written.
+    /// Forgets what a service would have been given, and so what it was never tried under, as
+    /// it starts to be written.
     pub fn begin_writing(&mut self) {
-        if !self.written && self.setting != self.original {
+        if !self.written {
             *self = Self::new(self.original);
         }
     }
@@ -208,18 +212,19 @@ impl Guard {
             _ if bounds.best_effort => Motive::BestEffort,
             _ => Motive::Contention,
         };
-        self.previous = std::mem::replace(&mut self.setting, setting);
+        (self.previous, self.setting) = (self.reset.unwrap_or(self.setting), setting);
         self.written |= writes;
         Some((Action::Set(setting), motive))
     }
 
-    /// Brings a limit of ours back inside bounds that a reload has moved.
+    /// Brings a limit of ours back inside bounds that a reload has moved, or that a change which
+    /// failed half way has left.
     fn back_within(&self, bounds: &Bounds) -> Option<Proposal> {
         let now = self.setting.bandwidth;
-        let cores = now.limit().cores().filter(|_| now != self.original.bandwidth)?;
+        let cores = now.limit().cores().unwrap_or(Cores(f64::MAX));
         let slack = |factor| Limit::At(Cores(cores.0 * factor));
         let outside = slack(1.001) < bounds.floor || slack(0.999) > bounds.ceiling;
-        outside.then(|| Proposal {
+        (outside && now != self.original.bandwidth).then(|| Proposal {
             cores,
             period: now.period(),
             burst: now.burst(),

@@ -84,6 +84,10 @@ impl Dial {
     pub fn release(&mut self) -> Option<Move> {
         let (knob, written) = (self.knob, self.written);
         *self = Self::new(knob, self.original);
-        written.then_some((Action::Return(knob), Change::Release(knob.resource()), Motive::Release))
+        written.then(|| give_back(knob))
     }
+}
+
+pub fn give_back(knob: Knob) -> Move {
+    (Action::Return(knob), Change::Release(knob.resource()), Motive::Release)
 }

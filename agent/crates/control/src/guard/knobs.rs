@@ -3,7 +3,7 @@
 //! `memory.high` slows a service down and never kills it, so it is the only memory limit that is
 //! lowered. It is lifted at once when memory that cannot be reclaimed grows into it.
 
-use super::dial::{Dial, Move};
+use super::dial::{Dial, Move, give_back};
 use super::{Action, Mode};
 use crate::declared::Manager;
 use crate::knob::{Amount, Knob, Knobs};
@@ -18,6 +18,8 @@ use std::time::Duration;
 
 /// `memory.high` stays this factor, and these bytes, above what cannot be reclaimed.
 const CLEARANCE: (f64, f64) = (1.08, 6e6);
+/// That floor moves with every sample, so a limit that stands may be this share of it.
+const NEAR_FLOOR: f64 = 0.98;
 /// A rise in that by this share of `memory.high`, and these bytes, is a surge.
 const SURGE: (f64, f64) = (0.03, 3e6);
 const LIFTED: Duration = Duration::from_secs(30);
@@ -35,9 +37,20 @@ const SEGMENT_SECONDS: (f64, f64) = (0.005, 0.25);
 #[derive(Clone, Debug, Default)]
 pub struct Dials {
     dials: Knobs<Option<Dial>>,
+    debts: Knobs<Option<Debt>>,
     /// What could not be reclaimed when `memory.high` was last written.
     pinned: Bytes,
     lifted_until: Duration,
+}
+
+/// A knob that may still hold our value. Until it is known not to, it has no dial, since that
+/// would take our value for the original.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Debt {
+    /// It could not be read or written, and is given back as soon as it can be.
+    Owed,
+    /// That has been ordered. It has worked if the knob is in the next reading.
+    Ordered,
 }
 
 fn steers(spec: &Spec, knob: Knob) -> bool {
@@ -55,9 +68,16 @@ impl Dials {
         let mut overridden = None;
         for knob in Knob::ALL {
             let Some(found) = reading.knobs[knob] else {
-                self.dials[knob] = None;
+                let written = self.dials[knob].take().is_some_and(|dial| dial.written);
+                // The shaper's class is simply gone, and its original is always no limit.
+                let owed = (written || self.debts[knob].is_some()) && knob != Knob::Bandwidth;
+                self.debts[knob] = owed.then_some(Debt::Owed);
                 continue;
             };
+            self.debts[knob].take_if(|debt| *debt == Debt::Ordered);
+            if self.debts[knob].is_some() {
+                continue;
+            }
             let dial = self.dials[knob].get_or_insert(Dial::new(knob, found));
             // Whoever lowers it does not want it raised again.
             let most = spec.memory.and_then(|span| span.max).filter(|_| spec.mode != Mode::Observe);
@@ -128,28 +148,37 @@ impl Dials {
             let (amount, motive) = decision.turns[knob].unwrap_or((room.setting, Motive::Bounds));
             // A bandwidth ceiling has no original to stand in for it, so it holds from the start.
             let ours = amount != room.original || knob == Knob::Bandwidth;
-            Some((if ours { amount.clamp(room.floor, room.ceiling) } else { amount }, motive))
+            let stands = amount == room.setting && is_near_floor(knob, room, spec);
+            let bounded = ours && !stands;
+            Some((if bounded { amount.clamp(room.floor, room.ceiling) } else { amount }, motive))
         });
         let (mut reclaim, mut moves) = (Bytes(0), Vec::new());
         if let (Some(memory), Some(room)) = (reading.memory, rooms[Knob::MemoryHigh]) {
             let spare = (memory.used.0 as f64 - room.floor.float()).max(0.0);
-            reclaim = Bytes(if writes { decision.reclaim.0.min(spare as u64) } else { 0 });
+            let takes = writes && spec.mode == Mode::Enforce;
+            reclaim = Bytes(if takes { decision.reclaim.0.min(spare as u64) } else { 0 });
             if !spec.bounds_only && !spec.best_effort {
                 self.protect(&mut wanted, spec, memory, sample, now);
             }
             reclaim = if now < self.lifted_until { Bytes(0) } else { reclaim };
             if reclaim.0 > 0 && !reading.conditions.can_reclaim {
                 let high = Amount::At(memory.used.0 - std::mem::take(&mut reclaim.0));
-                wanted[Knob::MemoryHigh] = Some((high, Motive::Cold(memory.inactive)));
+                wanted[Knob::MemoryHigh] =
+                    Some((high.min(room.ceiling), Motive::Cold(memory.inactive)));
             }
         }
         for knob in Knob::ALL {
+            if self.debts[knob] == Some(Debt::Owed) && reading.knobs[knob].is_some() {
+                self.debts[knob] = Some(Debt::Ordered);
+                moves.push(give_back(knob));
+            }
             let Some(dial) = &mut self.dials[knob] else { continue };
             // More memory cannot wait for a manager's answer.
             let lifts = matches!(knob, Knob::MemoryMax | Knob::MemoryHigh)
                 && reading.knobs[knob] == Some(dial.setting)
                 && wanted[knob].is_some_and(|(to, _)| to > dial.setting);
             if dial.written && !(writes && steers(spec, knob)) {
+                self.debts[knob] = Some(Debt::Ordered);
                 moves.extend(dial.release());
             } else if (lifts || reading.manager != Manager::Asked) && steers(spec, knob) {
                 let turned = dial.turn(wanted[knob], writes, now);
@@ -208,6 +237,15 @@ impl Dials {
         }
         wanted[Knob::MemoryHigh] = Some((amount, motive));
     }
+}
+
+/// Whether `memory.high` is only just under its clearance, which is not worth a write.
+fn is_near_floor(knob: Knob, room: Room, spec: &Spec) -> bool {
+    let min = spec.memory.and_then(|span| span.min).unwrap_or_default();
+    let least = Amount::of(NEAR_FLOOR * room.floor.float()).max(knob.round(Amount::At(min.0)));
+    knob == Knob::MemoryHigh
+        && spec.mode != Mode::GrowOnly
+        && (least..room.floor).contains(&room.setting)
 }
 
 /// What the config and the original allow.

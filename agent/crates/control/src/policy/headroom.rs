@@ -22,8 +22,9 @@ const MARGIN: f64 = 0.02;
 /// A quota holds at least this many lumps, and a slice of CPU time for each of a few CPUs.
 const MIN_LUMPS: f64 = 2.0;
 const SLICE_SECONDS: f64 = 0.005;
-/// In seconds. The longest bounds a stall, should the agent fall silent.
-const PERIODS: [f64; 6] = [0.025, 0.05, 0.1, 0.17, 0.3, 0.5];
+/// In seconds. The longest bounds a stall, should the agent fall silent. But for the kernel's own
+/// they are not round, so that an operator's quota shows which period it was meant for.
+const PERIODS: [f64; 6] = [0.0249, 0.0499, 0.1, 0.1699, 0.2999, 0.4999];
 /// The original quota has to last one of our periods at this multiple of the load.
 const SURGE: f64 = 3.0;
 /// What a shallow bucket costs in all, as a multiple of `grain / B`.

@@ -13,8 +13,8 @@ use crate::units::{Cores, Limit, Millis, Statistic};
 use std::time::Duration;
 use trimtab_abi::Count;
 
-/// A short period keeps each stall short.
-const PERIOD: Duration = Duration::from_millis(25);
+/// A short period keeps each stall short. Like those in `headroom`, it is not round.
+const PERIOD: Duration = Duration::from_micros(24_900);
 const SAMPLE: Duration = Duration::from_millis(100);
 /// The least time, and the fewest requests, that an unhurried step rests on.
 const STEP: Duration = Duration::from_millis(950);

@@ -191,3 +191,17 @@ fn a_cut_made_just_before_failures_show_is_taken_back() {
     bench.second(Some(Count::Errors), true);
     assert_eq!(bench.reading.setting.bandwidth, one_core().bandwidth);
 }
+
+#[test]
+fn a_limit_that_was_only_proposed_is_not_taken_for_one_that_was_healthy() {
+    let mut bench = Bench::new(Mode::Observe, None, vec![0.2, 1.0]);
+    (0..12).for_each(|_| drop(bench.second(None, true)));
+    while bench.node.report(bench.id).unwrap().cpu.proposed_cores != Some(Cores(1.0)) {
+        bench.second(None, true);
+    }
+    bench.node.renew(bench.id, Spec::new("web", "p99 < 10ms".parse().ok(), Mode::Enforce));
+    for _ in 0..4 {
+        bench.second(Some(Count::Lost), true);
+        assert_eq!(bench.limit(), Limit::At(Cores(1.0)));
+    }
+}

@@ -3,7 +3,7 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use std::time::Duration;
-use trimtab_control::policy::{CALM, Decision, Policy, View};
+use trimtab_control::policy::{CALM, Decision, Policy, Trimtab, View};
 use trimtab_control::*;
 
 const MIB: u64 = Bytes::MIB;
@@ -20,11 +20,27 @@ impl Policy for Wild {
     }
 }
 
+/// Asks once for the least `memory.high` that it may have.
+struct Once(bool);
+
+impl Policy for Once {
+    fn decide(&mut self, view: &View) -> Decision {
+        let mut decision = Decision::new(None, CALM);
+        if view.now > 10 * CALM && std::mem::take(&mut self.0) {
+            decision.turn(Knob::MemoryHigh, Amount::ZERO, Motive::Queueing);
+        }
+        decision
+    }
+}
+
 struct Bench {
     node: Node,
     id: ServiceId,
     reading: Reading,
     now: Duration,
+    /// In mebibytes.
+    cache: u64,
+    dirty: u64,
 }
 
 impl Bench {
@@ -32,15 +48,19 @@ impl Bench {
     fn new(mode: Mode, most: Option<u64>, wishes: Vec<u64>) -> Self {
         let memory = Some(Span { min: None, max: most.map(|most| Bytes(most * MIB)) });
         let bandwidth = Some(Span { min: Some(BitRate(8 * MIB)), max: Some(BitRate(80 * MIB)) });
-        let mut node = Node::new(Cores(2.0));
         let spec = Spec { memory, bandwidth, ..Spec::new("it", None, mode) };
-        let id = node.add(spec, move || Box::new(Wild(wishes.clone())));
+        Self::steered(spec, move || Box::new(Wild(wishes.clone())))
+    }
+
+    fn steered(spec: Spec, policy: impl Fn() -> Box<dyn Policy> + Send + 'static) -> Self {
+        let mut node = Node::new(Cores(2.0));
+        let id = node.add(Spec { memory: spec.memory.or(Some(Span::default())), ..spec }, policy);
         let mut reading =
             Reading { knobs: Knobs::from_fn(|_| Some(Amount::Unlimited)), ..Reading::default() };
         reading.conditions.can_reclaim = true;
         reading.knobs[Knob::MemoryMax] = Some(Amount::At(400 * MIB));
         reading.knobs[Knob::MemoryLow] = Some(Amount::ZERO);
-        Self { node, id, reading, now: Duration::ZERO }
+        Self { node, id, reading, now: Duration::ZERO, cache: 20, dirty: 0 }
     }
 
     fn knob(&self, knob: Knob) -> Amount {
@@ -49,11 +69,12 @@ impl Bench {
 
     /// A second at the end of which so many mebibytes cannot be reclaimed.
     fn second(&mut self, pinned: u64) -> Vec<Action> {
-        let (used, inactive) = (Bytes((pinned + 20) * MIB), Bytes(MIB));
+        let (used, inactive) = (Bytes((pinned + self.cache) * MIB), Bytes(MIB));
+        let dirty = Bytes(self.dirty * MIB);
         self.reading.meters[Meter::AtLimit] +=
             u64::from(Amount::At(used.0) >= self.knob(Knob::MemoryHigh));
         self.reading.memory =
-            Some(MemoryUse { used, pinned: Bytes(pinned * MIB), inactive, dirty: Bytes(0) });
+            Some(MemoryUse { used, pinned: Bytes(pinned * MIB), inactive, dirty });
         self.now += CALM;
         let seen = Observation {
             service: self.id,
@@ -63,8 +84,10 @@ impl Bench {
         };
         let commands = self.node.step(&Input { now: self.now, observations: &[seen] }).commands;
         for command in &commands {
-            if let Action::Turn(knob, amount) = command.action {
-                self.reading.knobs[knob] = Some(amount);
+            match command.action {
+                Action::Turn(knob, amount) => self.reading.knobs[knob] = Some(amount),
+                Action::Set(setting) => self.reading.setting = setting,
+                _ => {}
             }
         }
         commands.iter().map(|command| command.action).collect()
@@ -153,4 +176,57 @@ fn sizes_and_rates_mean_what_users_expect() {
     assert!(
         ["20", "20M", "20MB", "20mbps", "1bit"].iter().all(|it| it.parse::<BitRate>().is_err())
     );
+}
+
+#[test]
+fn a_floor_that_creeps_up_is_not_followed_by_a_write_at_each_sample() {
+    let mut bench = Bench::steered(Spec::new("it", None, Mode::Enforce), || Box::new(Once(true)));
+    let writes = |bench: &mut Bench, pinned| {
+        let is_high = |it: &&Action| matches!(it, Action::Turn(Knob::MemoryHigh, _));
+        bench.second(pinned).iter().filter(is_high).count()
+    };
+    assert_eq!((0..12).map(|_| writes(&mut bench, 200)).sum::<usize>(), 1);
+    let mut count = 0;
+    bench.cache = 0;
+    for pinned in 201..=220 {
+        count += writes(&mut bench, pinned);
+        assert!(bench.knob(Knob::MemoryHigh) > Amount::of(1.05 * (pinned * MIB) as f64));
+    }
+    assert!((1..=5).contains(&count), "{count} writes in 20 samples");
+}
+
+#[test]
+fn a_writer_that_waits_for_room_for_dirty_pages_gets_more() {
+    let raised = |dirty: u64, stall_us: u64| {
+        let spec = Spec::new("it", None, Mode::Enforce);
+        let mut bench = Bench::steered(spec, || Box::new(Trimtab::default()));
+        (0..15).for_each(|_| drop(bench.second(50)));
+        let before = bench.knob(Knob::MemoryHigh);
+        assert!(before < Amount::At(80 * MIB), "{before:?}");
+        bench.dirty = dirty;
+        bench.reading.meters[Meter::IoStallUs] += stall_us;
+        bench.second(50);
+        bench.knob(Knob::MemoryHigh).float() > 1.3 * before.float()
+    };
+    // Neither dirty pages that hold nobody up, nor a slow disk alone, is a lack of memory.
+    assert_eq!([raised(8, 300_000), raised(8, 0), raised(1, 300_000)], [true, false, false]);
+}
+
+#[test]
+fn grow_only_reclaims_nothing_even_from_above_its_original() {
+    let mut bench = Bench::new(Mode::GrowOnly, None, vec![90]);
+    bench.reading.knobs[Knob::MemoryHigh] = Some(Amount::At(100 * MIB));
+    let actions: Vec<_> = (0..12).flat_map(|_| bench.second(90)).collect();
+    assert!(!actions.iter().any(|it| matches!(it, Action::Reclaim(_))), "{actions:?}");
+}
+
+#[test]
+fn reclaim_by_memory_high_does_not_raise_it_above_its_ceiling() {
+    let mut bench = Bench::new(Mode::Enforce, None, vec![10]);
+    bench.reading.conditions.can_reclaim = false;
+    bench.reading.knobs[Knob::MemoryHigh] = Some(Amount::At(100 * MIB));
+    for _ in 0..12 {
+        bench.second(150);
+        assert!(bench.knob(Knob::MemoryHigh) <= Amount::At(100 * MIB));
+    }
 }

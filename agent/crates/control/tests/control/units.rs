@@ -79,6 +79,9 @@ proptest! {
     #[test]
     fn someone_else_s_limit_survives_a_restore(original in bandwidth(), ours in bandwidth(), more in 1..1_000_000_u64) {
         let theirs = Bandwidth { quota: Quota::Micros(8_000_000 + more), ..ours };
-        prop_assert_eq!(setting(theirs).restored(setting(original), &[setting(ours)]).bandwidth.limit(), theirs.limit());
+        let left = setting(theirs).restored(setting(original), &[setting(ours)]).bandwidth;
+        let is_round = (8_000_000 + more) * 100 % original.period_us == 0;
+        prop_assert_eq!(left.quota, theirs.quota);
+        prop_assert!(left.period_us == theirs.period_us || is_round && left.period_us == original.period_us);
     }
 }

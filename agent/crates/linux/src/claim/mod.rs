@@ -10,7 +10,7 @@ use crate::journal::{Held, Journal, Record};
 use crate::machine::{Linux, Machine};
 use std::io::ErrorKind;
 use std::path::Path;
-use trimtab_control::{Action, Amount, Command, CpuSetting, Declared, Knob};
+use trimtab_control::{Action, Amount, Bandwidth, Command, CpuSetting, Declared, Knob, Quota};
 
 /// Holds a lock on the cgroup's own folder, so it binds agents that share nothing else.
 pub struct Claim<M: Machine = Linux> {
@@ -98,8 +98,14 @@ impl<M: Machine> Claim<M> {
         let entry = &mut record.entry;
         if before.bandwidth != now.bandwidth && !entry.ours.is_empty() {
             // Our burst may have made the kernel refuse all or part of the manager's own write.
-            let found = self.journal.machine.cpu(&self.files)?;
-            entry.ours.push(CpuSetting { weight: entry.ours[0].weight, ..found });
+            // But an operator may have written since, and that stays.
+            let (found, ours) = (self.journal.machine.cpu(&self.files)?.bandwidth, entry.ours[0]);
+            if now.could_leave(found, ours.bandwidth)
+                || Quota::Micros(found.burst_us) > now.bandwidth.quota
+            {
+                let bandwidth = Bandwidth { burst_us: ours.bandwidth.burst_us, ..found };
+                entry.ours.push(CpuSetting { bandwidth, ..ours });
+            }
             entry.original.bandwidth = now.bandwidth;
         }
         for (knob, held) in &mut entry.knobs {

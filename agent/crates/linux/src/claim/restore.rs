@@ -94,23 +94,34 @@ pub(super) fn put_back<M: Machine>(record: &mut Record<M>, part: Part) -> Result
 }
 
 fn put_back_knob(machine: &impl Machine, cgroup: &Cgroup, knob: Knob, held: &Held) -> Result<()> {
-    if knob == Knob::Io {
-        return machine.lift_disks(cgroup, &held.ours).or(Ok(()));
-    }
-    let is_ours = machine.knob(cgroup, knob).is_ok_and(|found| held.ours.contains(&found));
-    if is_ours { machine.set_knob(cgroup, knob, held.original) } else { Ok(()) }
+    let written = match knob {
+        Knob::Io => machine.lift_disks(cgroup, &held.ours),
+        _ => machine.knob(cgroup, knob).and_then(|found| match held.ours.contains(&found) {
+            true => machine.set_knob(cgroup, knob, held.original),
+            false => Ok(()),
+        }),
+    };
+    // A controller that is taken away takes our value with it.
+    written.or_else(|error| if error.is_gone() { Ok(()) } else { Err(error) })
 }
 
 fn put_back_cpu<M: Machine>(record: &mut Record<M>) -> Result<Restored> {
     let (machine, entry) = (record.machine().clone(), &mut record.entry);
     let found = machine.cpu(&entry.files)?;
-    let setting = found.restored(entry.original, &entry.ours);
-    let path = path(&machine, &entry.files, found, setting);
+    let mut setting = found.restored(entry.original, &entry.ours);
     let original = setting == entry.original || entry.ours.is_empty();
+    // Someone else's quota may be too much for an ancestor at the original period.
+    let refused = |cap| setting.bandwidth.limit().cores().is_some_and(|cores| cores > cap);
+    if setting.bandwidth.quota != entry.original.bandwidth.quota
+        && machine.cap(&entry.files).is_some_and(refused)
+    {
+        setting.bandwidth.period_us = found.bandwidth.period_us;
+    }
+    let path = path(&machine, &entry.files, found, setting);
     // A crash in mid-restore must leave a value that is known to be ours. But nothing, not even
     // a full disk, may stop a restore.
-    if original && found != setting {
-        entry.ours.clone_from(&path);
+    if found != setting {
+        (entry.original, entry.ours) = (setting, path.clone());
         record.save().ok();
     }
     follow(&machine, &record.entry.files, &path)?;

@@ -67,10 +67,16 @@ impl<M: Machine> Record<M> {
     pub fn save(&self) -> Result<()> {
         let (machine, cgroup, bytes) = (self.machine(), &self.entry.cgroup, self.entry.padded());
         let written = self.file.iter().try_for_each(|file| machine.overwrite(file, &bytes));
-        written.at(self.journal.path(cgroup.id))?;
-        // The mark needs CAP_SYS_ADMIN, and is done without if need be.
-        machine.set_mark(cgroup, bytes.trim_ascii_end()).ok();
-        Ok(())
+        // The mark needs CAP_SYS_ADMIN, and is done without if need be. But it is read first, so
+        // an old one must not stay, unless the file is no newer.
+        if machine.has_cgroup(cgroup)
+            && machine.set_mark(cgroup, bytes.trim_ascii_end()).is_err()
+            && self.file.is_some()
+            && written.is_ok()
+        {
+            machine.remove_mark(cgroup).ok();
+        }
+        written.at(self.journal.path(cgroup.id))
     }
 
     pub fn remove(&self) -> Result<()> {

@@ -14,6 +14,10 @@ use crate::units::{BitRate, Bytes, Cores, Limit};
 use std::time::Duration;
 use trimtab_abi::{Alarm, Tripwire};
 
+/// The guardian ends an agent that is silent for this long, so a later sample means that the whole
+/// machine stood still.
+const LATE: Duration = Duration::from_secs(3);
+
 pub type MakePolicy = Box<dyn Fn() -> Box<dyn Policy> + Send>;
 
 pub struct Service {
@@ -38,6 +42,8 @@ pub struct Service {
 pub struct Instance {
     pub reading: Reading,
     read_at: Duration,
+    /// The time that it asked for between that reading and the next.
+    wait: Duration,
     pub estimate: Estimate,
     policy: Box<dyn Policy>,
     pub guard: Guard,
@@ -75,12 +81,16 @@ impl Service {
                 return after(CALM / 10);
             }
         };
-        let span = now.saturating_sub(instance.read_at).max(Duration::from_micros(1));
-        let sample = Sample::between(&instance.reading, reading, span);
+        let span = now
+            .checked_sub(instance.read_at)
+            .unwrap_or(instance.wait)
+            .max(Duration::from_micros(1));
+        let mut sample = Sample::between(&instance.reading, reading, span);
+        sample.has_gap |= now < instance.read_at || span > instance.wait + LATE;
         instance.reading.clone_from(reading);
         instance.read_at = now;
 
-        let (spec, Instance { estimate, policy, guard, dials, .. }) = (&self.spec, instance);
+        let (spec, Instance { estimate, policy, guard, dials, wait, .. }) = (&self.spec, instance);
         estimate.update(&sample, spec.slo, &reading.conditions);
         let breaching = estimate.verdict == Verdict::Breaching;
         self.tally.add(&sample, breaching, guard.setting.bandwidth.limit(), around.cpus);
@@ -142,6 +152,7 @@ impl Service {
             )
         });
         let others = dials.review(&decision, &rooms, (spec, reading, &sample), writes, now);
+        *wait = decision.next_sample;
         let mut watch = after(decision.next_sample);
         for (action, change, motive) in cpu.into_iter().chain(others) {
             let released = matches!(change, Change::Release(_));
@@ -174,7 +185,15 @@ impl Service {
         }
         let mut dials = Dials::default();
         dials.watch(&self.spec, reading);
-        Instance { reading: reading.clone(), read_at: now, estimate, policy, guard, dials }
+        Instance {
+            reading: reading.clone(),
+            read_at: now,
+            wait: CALM,
+            estimate,
+            policy,
+            guard,
+            dials,
+        }
     }
 
     pub fn wants_chain(&self) -> bool {

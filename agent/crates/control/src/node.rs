@@ -57,7 +57,7 @@ pub struct Watch {
 }
 
 /// The most important service that contention has kept from its target.
-struct Claim {
+struct Precedence {
     name: String,
     priority: i32,
     until: Duration,
@@ -67,14 +67,20 @@ pub struct Node {
     cpus: Cores,
     services: BTreeMap<ServiceId, Service>,
     next_id: u64,
-    claim: Option<Claim>,
+    precedence: Option<Precedence>,
     /// When a protected service last stalled on memory, and on a disk.
     stalled_at: [Option<Duration>; 2],
 }
 
 impl Node {
     pub fn new(cpus: Cores) -> Self {
-        Self { cpus, services: BTreeMap::new(), next_id: 0, claim: None, stalled_at: [None; 2] }
+        Self {
+            cpus,
+            services: BTreeMap::new(),
+            next_id: 0,
+            precedence: None,
+            stalled_at: [None; 2],
+        }
     }
 
     /// `policy` is called for each cgroup that the service comes to live in.
@@ -165,13 +171,13 @@ impl Node {
 
     pub fn step(&mut self, input: &Input) -> Output {
         let mut output = Output::default();
-        self.claim.take_if(|claim| claim.until < input.now);
+        self.precedence.take_if(|first| first.until < input.now);
         for observation in input.observations {
             let chain = self.chain(observation.service);
             let Some(service) = self.services.get_mut(&observation.service) else { continue };
             let priority = service.spec.priority;
-            let above = self.claim.as_ref().filter(|claim| claim.priority > priority);
-            service.yields_to = above.map(|claim| claim.name.clone());
+            let above = self.precedence.as_ref().filter(|first| first.priority > priority);
+            service.yields_to = above.map(|first| first.name.clone());
             let [memory, io] = self.stalled_at.map(|at| Some(input.now.saturating_sub(at?)));
             let (now, cpus, shortage) = (input.now, self.cpus, Shortage { memory, io });
             let around = Surroundings { now, cpus, chain: &chain, shortage };
@@ -188,7 +194,7 @@ impl Node {
                 && service.cause() == Some(Cause::Contention)
             {
                 let name = service.spec.name.clone();
-                self.claim = Some(Claim { name, priority, until: input.now + COURTESY });
+                self.precedence = Some(Precedence { name, priority, until: input.now + COURTESY });
             }
         }
         output

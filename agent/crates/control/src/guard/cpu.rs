@@ -1,6 +1,6 @@
 //! The safety rules for CPU, and the halt that stops every resource.
 
-use super::{Action, Mode, Outcome, PROVEN};
+use super::{Action, Mode, Move, Outcome, PROVEN};
 use crate::declared::Manager;
 use crate::estimate::Verdict;
 use crate::policy::{Decision, Proposal};
@@ -8,6 +8,7 @@ use crate::reason::{Doubt, Motive, Reason};
 use crate::sample::Reading;
 use crate::setting::{Bandwidth, CpuSetting, Weight};
 use crate::spec::Spec;
+use crate::trail::{Change, Resource};
 use crate::units::{Cores, Limit};
 use std::time::Duration;
 
@@ -180,10 +181,14 @@ impl Guard {
         reading: &Reading,
         writes: bool,
         now: Duration,
-    ) -> Option<(Action, Motive)> {
+    ) -> Option<Move> {
         if self.written && (self.releasing || !writes) {
             let due = !std::mem::replace(&mut self.releasing, true) || now >= self.retry_at;
-            return due.then_some((Action::Release, Motive::Release));
+            return due.then_some((
+                Action::Release,
+                Change::Release(Resource::Cpu),
+                Motive::Release,
+            ));
         }
         if now < self.retry_at || reading.manager == Manager::Asked {
             return None;
@@ -214,7 +219,7 @@ impl Guard {
         };
         (self.previous, self.setting) = (self.reset.unwrap_or(self.setting), setting);
         self.written |= writes;
-        Some((Action::Set(setting), motive))
+        Some((Action::Set(setting), Change::Cpu { from: self.previous, to: setting }, motive))
     }
 
     /// Brings a limit of ours back inside bounds that a reload has moved, or that a change which

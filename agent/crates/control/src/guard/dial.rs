@@ -1,14 +1,11 @@
 //! One knob's original, what is in force, and whether that is still ours.
 
-use super::{Action, PROVEN};
+use super::{Action, Move, PROVEN};
 use crate::declared::Manager;
 use crate::knob::{Amount, Knob};
 use crate::reason::{Motive, Reason};
 use crate::trail::Change;
 use std::time::Duration;
-
-/// A change, and the action that makes it.
-pub type Move = (Action, Change, Motive);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Dial {

@@ -3,6 +3,7 @@
 mod cpu;
 mod dial;
 mod knobs;
+mod memory;
 
 pub use cpu::{Bounds, Guard, MAX_BOOST};
 pub use knobs::Dials;
@@ -11,6 +12,7 @@ use crate::knob::{Amount, Knob};
 use crate::node::ServiceId;
 use crate::reason::Motive;
 use crate::setting::CpuSetting;
+use crate::trail::Change;
 use crate::units::Bytes;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -48,6 +50,9 @@ pub enum Action {
     Reclaim(Bytes),
 }
 
+/// A change, and the action that makes it.
+pub type Move = (Action, Change, Motive);
+
 /// Cannot be made outside this crate.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -62,10 +67,4 @@ pub struct Command {
 pub enum Outcome {
     Done,
     Failed(String),
-}
-
-impl Command {
-    pub(crate) fn new(service: ServiceId, (action, motive): (Action, Motive)) -> Self {
-        Self { service, action, motive }
-    }
 }

@@ -7,7 +7,8 @@
 //! its sign is reset.
 
 use super::mfac::{Law, Mfac, Tuning};
-use super::{CALM, Decision, Policy, Proposal, View};
+use super::published::{decision, first_limit};
+use super::{Decision, Policy, View};
 use crate::estimate::LowPass;
 use crate::knob::{Amount, Knob};
 use crate::meter::Meter;
@@ -51,7 +52,7 @@ impl Sonnet {
         let slo = view.slo?;
         let ratio = self.filter.update(window.over_target(slo)?, window.seconds());
         let (memory, sent) = (view.memory.unwrap_or_default().used.0, window.flow(Meter::Sent));
-        let cores = (2.0 * window.used().0).min(0.95 * view.cpus.0).max(0.01);
+        let cores = first_limit(view, window.used()).0;
         let first = [cores, 2.0 * memory as f64, 16.0 * sent].map(|first| first.max(0.01));
         let units = *self.units.get_or_insert(first.map(|first| first / SCALE));
         let [memory, bandwidth] =
@@ -70,10 +71,9 @@ impl Sonnet {
                 wanted[at] = limit.map_or(first[at], stepped);
             }
         }
-        let ([cores, others @ ..], period) = (wanted, Duration::from_millis(100));
+        let [cores, others @ ..] = wanted;
         let motive = Motive::Latency(Millis(ratio * Millis::from(slo.target).0));
-        let proposal = Proposal { cores: Cores(cores), period, burst: Duration::ZERO, motive };
-        let mut decision = Decision::new(Some(proposal), CALM);
+        let mut decision = decision(Some((Cores(cores), motive)));
         KNOBS
             .into_iter()
             .zip(others)
@@ -87,6 +87,6 @@ impl Policy for Sonnet {
         self.window.extend(view.sample);
         let due = self.window.span >= self.interval.mul_f64(0.98);
         let window = due.then(|| std::mem::take(&mut self.window));
-        window.and_then(|window| self.propose(&window, view)).unwrap_or(Decision::new(None, CALM))
+        window.and_then(|window| self.propose(&window, view)).unwrap_or(decision(None))
     }
 }

@@ -23,12 +23,12 @@ pub const POLICIES: &[(Maker, &str)] = &[
 ];
 
 /// The papers leave the first limit to the user. Here it is twice the use seen.
-fn first_limit(view: &View, used: Cores) -> Cores {
+pub(super) fn first_limit(view: &View, used: Cores) -> Cores {
     Cores((2.0 * used.0).min(0.95 * view.cpus.0).max(0.01))
 }
 
 /// None of them uses burst, or another period than the kernel's.
-fn decision(limit: Option<(Cores, Motive)>) -> Decision {
+pub(super) fn decision(limit: Option<(Cores, Motive)>) -> Decision {
     let (period, burst) = (Duration::from_millis(100), Duration::ZERO);
     Decision::new(limit.map(|(cores, motive)| Proposal { cores, period, burst, motive }), CALM)
 }

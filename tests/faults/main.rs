@@ -42,7 +42,9 @@ fn run(test: &str, cost: u64, play: fn(Dice)) {
     }
     let count = number("FAULT_SCHEDULES").unwrap_or(SCHEDULES) / cost;
     let fails = |seed: &u64| catch_unwind(|| play(Dice::new(*seed, false))).is_err();
-    let replay = |seed| format!("FAULT_SEED={seed} cargo test --release --test faults {test}");
+    let replay = |seed| {
+        format!("FAULT_SEED={seed} cargo test --release --test faults {test} -- --nocapture")
+    };
     let failed: Vec<_> = (0..count).filter(fails).take(10).map(replay).collect();
     assert!(failed.is_empty(), "replay each with:\n{}", failed.join("\n"));
     println!("{count} schedules broke no rule");

@@ -57,7 +57,7 @@ impl Kernel {
         let writes = [
             Write::Limit(Quota::Micros(dice.within(20..390) * 1000 + 7), period_us),
             Write::Limit(Quota::Unlimited, period_us),
-            Write::BlindQuota(5 * dice.within(4..60)),
+            Write::BlindQuota(5 * dice.within(4..60) + 1),
             Write::CarefulQuota(5 * dice.within(4..60) + 2),
             Write::Burst(1001 * (self.theirs.burst_us.ever.len() as u64 + 1)),
             Write::Weight(Weight::Share(dice.within(3..50))),
@@ -147,7 +147,11 @@ impl Kernel {
         self.outside.touched = true;
         let bursts = &mut self.theirs.burst_us;
         if self.host.divides_burst {
-            bursts.now.clone().into_iter().for_each(|burst| bursts.also(burst / 1000));
+            // Once divided, one writer's burst can look like another's.
+            for burst in bursts.ever.clone() {
+                bursts.also(burst);
+                bursts.also(burst / 1000);
+            }
             bursts.also(0);
         }
     }

@@ -3,7 +3,6 @@
 use anyhow::Result;
 use std::path::Path;
 use std::time::Duration;
-use tempfile::TempDir;
 use trimtab::history::FILE_NAME;
 use trimtab_rig::service::{self, Work};
 use trimtab_rig::{Load, Pace, Scratch};
@@ -13,8 +12,6 @@ use trimtab_tests::{Agent, built, cores, scratch};
 pub struct Crowd {
     loads: Vec<Load>,
     cgroups: Vec<Scratch>,
-    /// The services run from a copy of the executable, so that they share no page with the agent.
-    copy: TempDir,
 }
 
 pub fn names(count: usize) -> Vec<String> {
@@ -25,9 +22,8 @@ impl Crowd {
     /// Each is limited to a core, and plays the trace from another of its steps. Those past
     /// `loaded` get no requests.
     pub fn start(count: usize, loaded: usize, cost: Duration, trace: &Trace) -> Result<Self> {
-        let mut crowd = Self { loads: Vec::new(), cgroups: Vec::new(), copy: tempfile::tempdir()? };
-        let (program, mut addresses) = (crowd.copy.path().join("trimtab"), Vec::new());
-        std::fs::copy(built("trimtab")?, &program)?;
+        let mut crowd = Self { loads: Vec::new(), cgroups: Vec::new() };
+        let (program, mut addresses) = (built("trimtab")?, Vec::new());
         for _ in 0..count {
             let cgroup = crowd.cgroups.push_mut(scratch()?);
             addresses.push(service::start(cgroup, &program)?);

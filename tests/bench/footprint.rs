@@ -3,13 +3,15 @@
 use crate::crowd::{self, Crowd};
 use crate::{commands, heading, made_up, row};
 use anyhow::{Result, ensure};
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use nix::sys::signal::Signal;
 use std::f64::consts::TAU;
-use std::path::PathBuf;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use trimtab_control::Mode;
 use trimtab_sim::Trace;
-use trimtab_tests::{Agent, PATIENCE, Usage, eventually, pause, within};
+use trimtab_tests::{Agent, PATIENCE, Usage, built, eventually, pause, within};
 
 const TABLE: &str = "slo = \"p90 < 100ms\"\nmode = \"enforce\"";
 const DAYS: i64 = 30;
@@ -49,7 +51,8 @@ pub fn run(options: &Options) -> Result<()> {
         let load = Trace((0..u32::from(options.seconds) + 300).map(swell).collect());
         let crowd = Crowd::start(count, count, Duration::from_micros(cost), &load)?;
         let mut agent = crowd::agent_with_history("", &past)?;
-        agent.program.clone_from(&options.agent);
+        let program = options.agent.clone().map_or_else(|| built("trimtab"), Ok)?;
+        agent.program = Some(uncached_copy(&program, temporary.path())?);
         learn_models(&mut agent, &crowd.tables(TABLE))?;
 
         let start = Instant::now();
@@ -64,6 +67,17 @@ pub fn run(options: &Options) -> Result<()> {
     show("The agent and its guardian together", &options.services, &costs);
     show("Commands, in ms", &options.services, &times);
     Ok(())
+}
+
+/// It is as after a boot. The page cache keeps a file that has just been written in pieces of up to
+/// 2 MB, which count as resident whole. No other process shares a copy, either.
+fn uncached_copy(program: &Path, folder: &Path) -> Result<PathBuf> {
+    let copy = folder.join("trimtab");
+    std::fs::copy(program, &copy)?;
+    let file = File::open(&copy)?;
+    file.sync_all()?;
+    posix_fadvise(&file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?;
+    Ok(copy)
 }
 
 /// Has it learn one service's model from the history, and gives each service a copy, as if it had

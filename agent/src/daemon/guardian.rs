@@ -147,6 +147,7 @@ impl Duty {
         nix::sys::prctl::set_name(c"trimtab-guard")?;
         // The agent logs why this fails, if it does.
         priority::hurry(priority::Rank::Guardian).ok();
+        trimtab_linux::resident::settle();
         Ok(Self { tree: Tree::discover()?, journal: Journal::new(state_dir)? })
     }
 

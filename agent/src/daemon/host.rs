@@ -22,7 +22,7 @@ pub struct Host {
     pub shaper: Shaper,
     pub shelter: Shelter,
     pub scribe: Scribe,
-    /// Multiplies the time between surveys and searches, so that hundreds of services stay cheap.
+    /// Multiplies the time between surveys, glances and searches, so that hundreds of services stay cheap.
     pub leisure: u32,
     /// Absent until a service may be written.
     pub self_test: Option<Result<(), String>>,

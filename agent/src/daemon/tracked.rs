@@ -14,7 +14,7 @@ use trimtab_control::{
     Report, ServiceId, State,
 };
 
-/// Calm services are sampled at multiples of this, since a wakeup costs more than a sample.
+/// Samples that are not urgent fall on multiples of this, since a wakeup costs more than a sample.
 const GRID: Duration = Duration::from_millis(125);
 /// One that is sampled later than this after such a time moves on to the next, so that no batch
 /// holds a CPU for longer.
@@ -129,11 +129,8 @@ impl Tracked {
         }
         for watch in &output.watches {
             self.found.iter_mut().for_each(|found| found.arm(watch, host));
-            self.due = if watch.next_sample < now + CALM {
-                watch.next_sample
-            } else {
-                on_grid(watch.next_sample)
-            };
+            let is_urgent = watch.next_sample < now + 2 * GRID;
+            self.due = if is_urgent { watch.next_sample } else { on_grid(watch.next_sample) };
         }
         happenings
     }

@@ -11,6 +11,7 @@ use rand::Rng;
 use rand::seq::IndexedRandom;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
+use trimtab_linux::priority::{Rank, hurry};
 use trimtab_rig::Scratch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -115,7 +116,17 @@ impl Victim {
     }
 
     /// The two shares, from 0 to 1, say how far into the moment and how far into a restore.
-    pub fn kill(
+    pub fn kill(&mut self, moment: Moment, blow: Blow, shares: [f64; 2]) -> Result<Kill> {
+        // At an ordinary priority, it would seldom see a real-time agent in mid-work.
+        let hurried = || {
+            hurry(Rank::Guardian).ok();
+            self.kill_and_check(moment, blow, shares)
+        };
+        let killed = std::thread::scope(|scope| scope.spawn(hurried).join());
+        killed.ok().context("the killer panicked")?
+    }
+
+    fn kill_and_check(
         &mut self,
         moment: Moment,
         blow: Blow,

@@ -102,6 +102,8 @@ impl Tier {
             if self.means.len() == self.means.capacity() {
                 self.means.reserve_exact(self.kept / 16 + 1);
             }
+            // One that was read from a file has doubled.
+            self.means.shrink_to(self.kept + self.kept / 16 + 1);
             self.means.push_front(None.into());
             (self.filled, self.known) = (0, 0);
         }

@@ -12,6 +12,7 @@ mod namespace;
 pub mod priority;
 pub mod privileges;
 pub mod probes;
+pub mod resident;
 pub mod shaper;
 pub mod shelter;
 

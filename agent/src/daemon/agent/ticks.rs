@@ -13,7 +13,7 @@ const LONGEST_TICK: Duration = Duration::from_millis(200);
 const SLACK: Duration = Duration::from_millis(5);
 
 impl Agent {
-    /// Calm services are sampled on a grid that begins here. A timer that shares it costs no wakeup.
+    /// Samples fall on a grid that begins here. A timer that shares it costs no wakeup.
     pub fn started_at(&self) -> Instant {
         self.start
     }

@@ -44,6 +44,9 @@ pub struct Found {
     anchor: Option<u32>,
     tripwire: Option<Tripwire>,
     survey_at: Duration,
+    /// The surveys in a row that have found it calm.
+    calm: u32,
+    glanced_at: Duration,
     search: Search,
     managed: Option<Managed>,
     /// Someone has written its quota, or tried to, since the last reading.
@@ -79,6 +82,8 @@ impl Found {
             anchor: None,
             tripwire: None,
             survey_at: Duration::ZERO,
+            calm: 0,
+            glanced_at: Duration::ZERO,
             search: Search::default(),
             managed: instance.owner.clone().map(Managed::new),
             written: false,
@@ -152,7 +157,8 @@ impl Found {
         };
         let before = known(&self.reading);
         self.read_cpu(host)?;
-        self.read_resources(service, surveyed, host, now);
+        let glance = self.needs_a_glance(surveyed, host, now);
+        self.read_resources(service, glance, host, now);
         let written = std::mem::take(&mut self.written) || known(&self.reading) != before;
         let managed = self.managed.as_mut().filter(|_| self.claim.is_some());
         self.reading.manager = managed.map(|it| it.read(written, host, now)).unwrap_or_default();

@@ -109,11 +109,11 @@ impl Found {
         })
     }
 
-    /// What nothing depends on is read only at a survey.
+    /// What nothing depends on is read only at a glance.
     pub(super) fn read_resources(
         &mut self,
         service: &Service,
-        surveyed: bool,
+        glance: bool,
         host: &mut Host,
         now: Duration,
     ) {
@@ -121,7 +121,7 @@ impl Found {
         if steered {
             host.comings.watch(&self.cgroup, Coming::Memory, "memory.events");
         }
-        if surveyed || steered || host.can_give_way {
+        if glance || steered || host.can_give_way {
             if self.reclaim.is_some() {
                 self.asked_until = now + STAT_LAG;
             }
@@ -130,7 +130,7 @@ impl Found {
             self.reading.memory = self.cgroup.memory(&mut self.reading.meters);
             self.cgroup.disks(&mut self.reading.meters);
         }
-        if surveyed || steered || service.spec.best_effort {
+        if glance || steered || service.spec.best_effort {
             self.reading.knobs = self.read_knobs(service);
         }
         let shaped = self.shaping.read(&mut self.reading.meters).unwrap_or_else(|error| {

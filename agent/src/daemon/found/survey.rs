@@ -11,8 +11,10 @@ use trimtab_linux::cgroup::{Coming, CpuFiles, Gauges};
 use trimtab_linux::{Claim, Error};
 use trimtab_workloads::Controller;
 
-/// The time between surveys, on a node with few services or for a service in trouble.
+/// The time between surveys of a service that is new or in trouble, on a node with few services.
 const SURVEY: Duration = Duration::from_secs(3);
+/// Each survey that finds it calm adds as much again, so many times.
+const MOST_CALM: u32 = 3;
 
 impl Found {
     pub fn survey_soon(&mut self) {
@@ -20,9 +22,16 @@ impl Found {
         self.refusals.values_mut().for_each(|(_, retry_at)| *retry_at = Duration::ZERO);
     }
 
-    /// Its next survey does not wait for those of a crowded node.
+    /// Its next survey comes soon, even on a crowded node.
     pub fn keep_an_eye(&mut self, now: Duration) {
-        self.survey_at = self.survey_at.min(now + SURVEY);
+        (self.survey_at, self.calm) = (self.survey_at.min(now + SURVEY), 0);
+    }
+
+    /// Whether it is time to read what is only shown and recorded, such as memory that is not steered.
+    pub(super) fn needs_a_glance(&mut self, surveyed: bool, host: &Host, now: Duration) -> bool {
+        let due = surveyed || now >= self.glanced_at + SURVEY * host.leisure;
+        self.glanced_at = if due { now } else { self.glanced_at };
+        due
     }
 
     pub(super) fn needs_survey(&self, now: Duration) -> bool {
@@ -31,8 +40,13 @@ impl Found {
     }
 
     pub(super) fn survey(&mut self, service: &Service, host: &mut Host, now: Duration) {
+        let is_calm = !self.survey_at.is_zero()
+            && self.conditions.refusal.is_none()
+            && self.refusals.is_empty();
+        self.calm = if is_calm { MOST_CALM.min(self.calm + 1) } else { 0 };
         // Services that were found together drift apart.
-        self.survey_at = now + SURVEY * host.leisure - SURVEY / 3 * (self.slot() % host.leisure);
+        let apart = SURVEY / 3 * (self.slot() % host.leisure);
+        self.survey_at = now + SURVEY * (host.leisure + self.calm) - apart;
         // So that no file stays open that is no longer read.
         self.gauges = Gauges::default();
         let before =

@@ -91,8 +91,6 @@ impl Probes {
                 .map_err(failed("cannot count CPUs"))?,
         };
         probes.begin_epoch(trimtab_abi::NO_SLOT, Rules::default())?;
-        drop(loader);
-        return_free_memory();
         Ok(probes)
     }
 
@@ -128,20 +126,6 @@ impl Probes {
     pub fn flush_log(&mut self) {
         self.logger.flush();
     }
-}
-
-/// Parsing the kernel's BTF takes tens of megabytes, which glibc would otherwise keep. Freeing such
-/// blocks also raises two thresholds, so that each thread would keep as much ever after (`mallopt(3)`).
-#[expect(unsafe_code, reason = "C functions with no wrapper")]
-fn return_free_memory() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: they take numbers, and touch only memory that is free.
-    unsafe {
-        use nix::libc::{M_MMAP_THRESHOLD, M_TRIM_THRESHOLD, malloc_trim, mallopt};
-        mallopt(M_MMAP_THRESHOLD, 256 << 10);
-        mallopt(M_TRIM_THRESHOLD, 512 << 10);
-        malloc_trim(0)
-    };
 }
 
 fn attach_scheduler(ebpf: &mut Ebpf) -> Result<()> {

@@ -6,6 +6,7 @@
 
 use super::ssa::Ssa;
 use crate::past::mean;
+use candle_core::backprop::GradStore;
 use candle_core::{DType, Device, Tensor, Var};
 use candle_nn::{AdamW, LSTM, Linear, Module, Optimizer, ParamsAdamW, RNN, VarBuilder};
 use rand::rngs::SmallRng;
@@ -131,11 +132,13 @@ impl Lstm {
     }
 }
 
+/// Inputs, and the steps that followed them.
+type Example = (Vec<f32>, Vec<f32>);
+
 /// A network in training, for a caller that cannot wait for all of it.
 pub struct Training {
     lstm: Lstm,
-    /// Inputs, and the steps that followed them.
-    examples: Vec<(Vec<f32>, Vec<f32>)>,
+    examples: Vec<Example>,
     variables: Vec<Var>,
     network: Network,
     optimizer: AdamW,
@@ -178,17 +181,43 @@ impl Training {
     /// One iteration, of some milliseconds. The last gives the network.
     pub fn advance(&mut self) -> Result<Option<Lstm>, LstmError> {
         let batch: Vec<_> = self.examples.choose_multiple(&mut self.random, BATCH).collect();
-        let forecast = self.network.forward(&rows(batch.iter().map(|(inputs, _)| inputs))?)?;
-        let squared = candle_nn::loss::mse(&forecast, &rows(batch.iter().map(|(_, next)| next))?)?;
+        let gradients = self.gradients(&batch)?;
         let left = 1.0 - f64::from(self.done) / f64::from(ITERATIONS);
         self.optimizer.set_learning_rate(LEARNING_RATE * left.max(0.0));
-        self.optimizer.backward_step(&(squared + 1e-9)?.sqrt()?)?;
+        self.optimizer.step(&gradients)?;
         self.done += 1;
         if self.done < ITERATIONS {
             return Ok(None);
         }
         let weights = self.variables.iter().map(|each| each.flatten_all()?.to_vec1());
         Ok(Some(Lstm { weights: weights.collect::<Result<_, _>>()?, ..self.lstm.clone() }))
+    }
+
+    /// Of a batch's RMSE. Its halves go through in turn, since the graph is most of the memory.
+    fn gradients(&self, batch: &[&Example]) -> candle_core::Result<GradStore> {
+        let half = |examples: &[&Example]| {
+            let forecast =
+                self.network.forward(&rows(examples.iter().map(|(inputs, _)| inputs))?)?;
+            let squared =
+                candle_nn::loss::mse(&forecast, &rows(examples.iter().map(|(_, next)| next))?)?;
+            let mut all = squared.backward()?;
+            // A gradient holds on to the graph that it came from.
+            let ids: Vec<_> = all.get_ids().copied().collect();
+            for id in ids {
+                all.get_id(id).map(Tensor::detach).map(|alone| all.insert_id(id, alone));
+            }
+            Ok::<_, candle_core::Error>((f64::from(squared.to_scalar::<f32>()?), all))
+        };
+        let (first, second) = batch.split_at(BATCH / 2);
+        let ((one, mut gradients), (other, more)) = (half(first)?, half(second)?);
+        let rmse = ((one + other) / 2.0 + 1e-9).sqrt();
+        for variable in &self.variables {
+            if let Some((one, other)) = gradients.get(variable).zip(more.get(variable)) {
+                let mean = ((one + other)? / (4.0 * rmse))?;
+                gradients.insert(variable, mean);
+            }
+        }
+        Ok(gradients)
     }
 }
 

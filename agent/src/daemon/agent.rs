@@ -234,7 +234,7 @@ impl Agent {
 
     pub fn take_periods(&mut self) -> Vec<Period> {
         let period = |(id, tracked): (&ServiceId, &Tracked)| {
-            let (report, learned) = (self.node.report(*id)?, self.node.learned(*id));
+            let (report, learned) = (tracked.report(*id, &self.node)?, self.node.learned(*id));
             let (cause, policy) =
                 (self.node.cause(*id), tracked.member.service.target.policy_name.clone());
             Some(Period { report, learned, cause, policy, tally: self.node.take_tally(*id)? })
@@ -243,7 +243,7 @@ impl Agent {
     }
 
     pub fn reports(&self) -> Vec<Report> {
-        self.tracked.keys().filter_map(|id| self.node.report(*id)).collect()
+        self.tracked.iter().filter_map(|(id, it)| it.report(*id, &self.node)).collect()
     }
 
     pub fn probes(&self) -> Vec<ProbeReport> {

@@ -42,6 +42,12 @@ impl Tracked {
         &self.member.service.spec.name
     }
 
+    pub fn report(&self, id: ServiceId, node: &Node) -> Option<Report> {
+        let mut report = node.report(id)?;
+        self.found.iter().for_each(|found| found.correct(&mut report.cpu));
+        Some(report)
+    }
+
     /// Restores the originals.
     pub fn close(&mut self, host: &mut Host) {
         self.found.take().into_iter().for_each(|found| found.close(host));

@@ -5,7 +5,7 @@ use super::Found;
 use crate::daemon::host::Host;
 use std::sync::mpsc::{Receiver, TryRecvError};
 use std::task::Poll;
-use trimtab_control::{Action, Command, Knob, Output};
+use trimtab_control::{Action, Command, CpuReport, Knob, Output, Weight};
 use trimtab_linux::Claim;
 
 pub struct FirstWrite {
@@ -39,6 +39,18 @@ impl Found {
         let output = self.first_write.take().and_then(|first| first.output);
         self.claim = claim.filter(|_| output.is_some());
         Poll::Ready(output)
+    }
+
+    /// The control loop takes a command as done, and one that is held is not.
+    pub fn correct(
+        &self,
+        CpuReport { limit_cores, period_ms, burst_ms, weight, .. }: &mut CpuReport,
+    ) {
+        let Some(setting) = self.first_write.as_ref().map(|_| self.reading.setting) else { return };
+        let bandwidth = setting.bandwidth;
+        (*limit_cores, *period_ms, *burst_ms) =
+            (bandwidth.limit().cores(), bandwidth.period().into(), bandwidth.burst().into());
+        *weight = if let Weight::Share(share) = setting.weight { share } else { 0 };
     }
 
     /// Drops an output that is held, since a pause or a reload may forbid it.

@@ -24,7 +24,7 @@ fn a_stalled_disk_holds_up_only_the_first_write() -> Result<()> {
     agent.launch()?;
     // Longer than the guardian waits.
     pause(4.5);
-    agent.await_report("an answer", |_| true)?;
+    assert_eq!(agent.report()?.cpu.weight, weight);
     assert_eq!((agent.ended()?, loaded.scratch.weight()?), (None, weight));
     let _reader = File::open(&draft)?;
     eventually("the first write", || Ok(loaded.scratch.weight()? != weight))

@@ -9,6 +9,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use rand::Rng;
 use rand::seq::IndexedRandom;
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 use trimtab_linux::priority::{Rank, hurry};
@@ -141,7 +142,8 @@ impl Victim {
             Kill { moment, blow, changed: self.changed() > 0, cut_short: false, took: ms(0) };
         self.strike(&mut kill, guardian, into_restore)?;
         within(PATIENCE, "the agent and its guardian to end", || {
-            Ok(self.agent.ended().map_or(true, |it| it.is_some()) && guardian.is_none_or(has_ended))
+            Ok(self.agent.ended().map_or(true, |it| it.is_some())
+                && guardian.map_or_else(|| !is_guarded(&self.agent), has_ended))
         })?;
         kill.took = start.elapsed();
         for (cgroup, original) in &self.cgroups {
@@ -150,7 +152,7 @@ impl Victim {
             ensure!(found == *original, "{} has {found:?}, and had {original:?}", cgroup.name);
             ensure!(mark.is_none(), "{} still has a copy of its entry", cgroup.name);
         }
-        let left = self.agent.journal();
+        let left = self.entries();
         ensure!(left.is_empty(), "the journal still has {left:?}");
         self.signal_services(Signal::SIGSTOP).map(|()| kill)
     }
@@ -164,7 +166,7 @@ impl Victim {
         }
         self.agent.await_start()?;
         let guardian = self.agent.guardian()?;
-        watch("the first entry", || !self.agent.journal().is_empty())?;
+        watch("the first entry", || !self.entries().is_empty())?;
         match moment {
             Moment::FirstWrites => pause(0.004 * share),
             Moment::Squeezing => {
@@ -181,14 +183,12 @@ impl Victim {
 
     fn strike(&mut self, record: &mut Kill, guardian: Option<Pid>, share: f64) -> Result<()> {
         let guardian = || guardian.context("it has no guardian");
-        let (entries, changed) = (self.agent.journal().len(), self.changed());
+        let (entries, changed) = (self.entries().len(), self.changed());
         // A restore takes about a millisecond, so the blow is aimed by its progress.
         let await_progress = |victim: &Self| {
             let start = Instant::now();
             let left = (share * entries as f64) as usize + 1;
-            while victim.agent.journal().len() >= entries.min(left).max(1)
-                && start.elapsed() < ms(200)
-            {}
+            while victim.entries().len() >= entries.min(left).max(1) && start.elapsed() < ms(200) {}
         };
         let is_part_done = |victim: &Self| (1..changed).contains(&victim.changed());
         match record.blow {
@@ -231,6 +231,12 @@ impl Victim {
         Ok(())
     }
 
+    /// A kill can leave the draft of one too, which nothing reads.
+    fn entries(&self) -> Vec<PathBuf> {
+        let files = self.agent.journal().into_iter();
+        files.filter(|path| path.extension().is_some_and(|it| it != "new")).collect()
+    }
+
     fn changed(&self) -> usize {
         self.cgroups.iter().filter(|(cgroup, original)| Limits::of(cgroup) != *original).count()
     }
@@ -248,6 +254,14 @@ fn watch(what: &str, holds: impl Fn() -> bool) -> Result<()> {
         pause(0.0003);
     }
     Ok(())
+}
+
+/// For a guardian whose id was never seen.
+fn is_guarded(agent: &Agent) -> bool {
+    let wanted = format!("guardian\0{}\0", agent.state_dir().display());
+    let processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let mut lines = processes.flat_map(|it| std::fs::read_to_string(it.path().join("cmdline")));
+    lines.any(|line| line.ends_with(&wanted))
 }
 
 /// An orphan stays a zombie until PID 1 comes to it.

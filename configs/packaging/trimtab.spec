@@ -6,7 +6,7 @@ Name: trimtab
 Version: %{release_version}
 Release: 1
 Summary: Holds a service's latency target on the least CPU, memory and bandwidth
-License: (Apache-2.0 OR MIT) AND LGPL-2.1-or-later
+License: (Apache-2.0 OR MIT) AND LGPL-2.1-or-later AND MPL-2.0
 AutoReqProv: no
 
 %description

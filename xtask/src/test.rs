@@ -60,7 +60,8 @@ pub fn run(options: &Options) -> Result<()> {
     cargo().arg("check").args(SHARED).arg("--all-targets").run()?;
     cargo().arg("clippy").args(SHARED).args(["--all-targets", "--", "--deny", "warnings"]).run()?;
     ebpf::run(&ebpf::Options { check: true })?;
-    cargo().arg("test").args(SHARED).run()?;
+    let schedules = options.full.then_some(("FAULT_SCHEDULES", "100000"));
+    cargo().arg("test").args(SHARED).envs(schedules).run()?;
     system(options.full, &[])?;
     if !options.full {
         return in_guest(&[Kernel::V6_1], &["kernel::", "guest::", "--skip", "long::"], &[]);

@@ -147,7 +147,9 @@ impl Survivor {
             }
         }
         let reports = self.agent.status()?.services;
-        let overridden = reports.iter().find(|report| report.state == State::Overridden);
+        // Removing a cgroup here lifts its limit first, which is a true override.
+        let mut limited = reports.iter().filter(|report| report.cpu.limit_cores.is_some());
+        let overridden = limited.find(|report| report.state == State::Overridden);
         ensure!(overridden.is_none(), "it took its own write for another's: {overridden:?}");
         Ok(upheaval)
     }

@@ -87,7 +87,8 @@ fn the_hardened_unit_enforces_a_target_on_debian_s_nginx() -> Result<()> {
         limit()?,
         Load::start(([127, 0, 0, 1], 80).into(), Dialect::http("/"), steady(50.0, 120.0)),
     );
-    eventually("a limit", || Ok(limit()? != original))?;
+    // The files appear first, once systemd has been asked for the controller.
+    eventually("a limit", || Ok(limit()?.starts_with(|first: char| first.is_ascii_digit())))?;
     assert!(shell("trimtab status")?.contains("meeting"));
     // This kills the guardian too, and leaves the unit's own last step to restore.
     shell("systemctl kill --signal=STOP trimtab && systemctl kill --signal=KILL trimtab")?;

@@ -12,10 +12,12 @@ use std::time::{Duration, Instant};
 use trimtab_control::Millis;
 use trimtab_rig::service::Work;
 use trimtab_rig::{Load, Meter, Pace, Scratch};
-use trimtab_sim::Trace;
+use trimtab_sim::{Record, Trace};
 use trimtab_tests::{Agent, built_in, cores, hog, ms, output, pause, record, scratch, service};
 
 const HOGS: (usize, usize) = (4, 16);
+/// The `CPUWeight` of the packaged unit.
+const UNIT_WEIGHT: u32 = 1000;
 const STEPS: u32 = 8;
 /// Idle services, which give the agent more to do.
 const BYSTANDERS: usize = 100;
@@ -28,13 +30,18 @@ const APART: Duration = Duration::from_secs(2);
 pub fn run() -> Result<()> {
     let title =
         format!("Steps from {} to {} requests a second, with every CPU taken", RATES.0, RATES.1);
-    let columns =
-        ["The loop's priority", "CPUs busy", "Until the limit covers it, ms", "Taken for hung"];
+    let columns = [
+        "The loop's priority",
+        "CPUs busy",
+        "Until a raise, ms",
+        "Until the limit covers it, ms",
+        "Taken for hung",
+    ];
     heading(&title, &columns);
-    [true, false].into_iter().try_for_each(steps)
+    [(true, 0), (true, HOGS.0), (false, HOGS.0)].into_iter().try_for_each(steps)
 }
 
-fn steps(real_time: bool) -> Result<()> {
+fn steps((real_time, hog_cgroups): (bool, usize)) -> Result<()> {
     let parent = scratch()?;
     let own = parent.child("agent")?;
     let bystanders = Crowd::start(BYSTANDERS, 0, ms(0), &Trace::default())?;
@@ -55,16 +62,17 @@ fn steps(real_time: bool) -> Result<()> {
     });
     let loads: Vec<_> = loads.collect();
     pause((WARM_UP - APART).as_secs_f64());
-    let hogs = (0..HOGS.0).map(|number| hogs(&parent, number)).collect::<Result<Vec<_>>>()?;
+    let hogs = (0..hog_cgroups).map(|number| hogs(&parent, number)).collect::<Result<Vec<_>>>()?;
     let meters = services.iter().map(|(cgroup, _)| Ok((Instant::now(), Meter::start(cgroup)?)));
     let meters = meters.collect::<Result<Vec<_>>>()?;
     let (start, idle) = (Instant::now(), idle_ticks()?);
-    let mut covered = Vec::new();
+    let (mut raised, mut covered) = (Vec::new(), Vec::new());
     for (number, (load, (metered_at, meter))) in (0..).zip(loads.into_iter().zip(meters)) {
         let lead = metered_at - load.start;
         let exchanges = load.finish()?;
         let record = record(meter.finish()?, &exchanges, lead)?;
         let at = (WARM_UP + step_at(number)).saturating_sub(lead);
+        raised.push(Millis::from(until_raised(&record, at)).0);
         covered.push(Millis::from(until_covered(&record, at, RATES.1)).0);
     }
     let cpus = trimtab::daemon::cpus().0;
@@ -73,19 +81,33 @@ fn steps(real_time: bool) -> Result<()> {
     row(&[
         if real_time { "real-time" } else { "nice -10" }.into(),
         format!("{:.1}%", 100.0 * busy),
+        spread(raised, |ms| format!("{ms:.0}")),
         spread(covered, |ms| format!("{ms:.0}")),
         if agent.log().contains("hung") || agent.status().is_err() { "yes" } else { "no" }.into(),
     ]);
     Ok(())
 }
 
+fn until_raised(record: &Record, at: Duration) -> Duration {
+    let limits: Vec<_> = record.limits().collect();
+    let raise = limits.array_windows().find(|[before, after]| after.0 >= at && after.2 > before.2);
+    raise.map_or(record.span, |[_, after]| after.0).saturating_sub(at)
+}
+
 /// With the highest weight that there is.
 fn heavy(parent: &Scratch, name: &str) -> Result<Scratch> {
     let child = parent.child(name)?;
-    let (file, most) =
-        if child.is_hybrid() { ("cpu.shares", "262144") } else { ("cpu.weight", "10000") };
-    fs::write(child.cpu_folder().join(file), most)?;
-    Ok(child)
+    weigh(&child, 10_000).map(|()| child)
+}
+
+/// In cgroup v2's units, of which 100 are 1,024 shares.
+fn weigh(cgroup: &Scratch, weight: u32) -> Result<()> {
+    let (file, value) = if cgroup.is_hybrid() {
+        ("cpu.shares", weight * 1024 / 100)
+    } else {
+        ("cpu.weight", weight)
+    };
+    Ok(fs::write(cgroup.cpu_folder().join(file), value.to_string())?)
 }
 
 fn hogs(parent: &Scratch, number: usize) -> Result<Scratch> {
@@ -93,7 +115,7 @@ fn hogs(parent: &Scratch, number: usize) -> Result<Scratch> {
     (0..HOGS.1).try_for_each(|_| hog(&mut cgroup, None)).map(|()| cgroup)
 }
 
-/// In a cgroup of the default weight. Without `real_time`, as on a kernel that refuses it.
+/// In a cgroup of the default weight. Without `real_time` it is as the unit is, on a kernel that refuses that.
 fn start_in(cgroup: &Scratch, tables: &str, real_time: bool) -> Result<Agent> {
     // A v1 group has no real-time allowance until it is given one, and all share the root's.
     for folder in cgroup.cpu_folder().ancestors().take(2).collect::<Vec<_>>().into_iter().rev() {
@@ -101,6 +123,9 @@ fn start_in(cgroup: &Scratch, tables: &str, real_time: bool) -> Result<Agent> {
         if allowance.exists() {
             fs::write(allowance, "400000")?;
         }
+    }
+    if !real_time {
+        weigh(cgroup, UNIT_WEIGHT)?;
     }
     let agent = Agent::start(tables)?;
     for pid in [agent.pid()?, agent.guardian()?] {

@@ -16,7 +16,14 @@ pub fn cache() -> Result<PathBuf> {
 }
 
 pub fn cargo() -> Command {
-    Command::new(env!("CARGO"))
+    let mut cargo = Command::new(env!("CARGO"));
+    // `cargo run` sets these for xtask itself. ring's build script watches them, so all above it
+    // would be built again after each plain `cargo build`.
+    let ours = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(ours)) {
+        cargo.env_remove(name);
+    }
+    cargo
 }
 
 pub trait Run {

@@ -162,7 +162,7 @@ impl Tracked {
 
     /// `None` until its manager has said where it is.
     fn read(&mut self, host: &mut Host, now: Duration) -> Option<Result<Reading, String>> {
-        if let Some(gone) = self.found.take_if(|found| !found.cgroup.exists()) {
+        if let Some(gone) = self.found.take_if(|found| !found.exists()) {
             gone.close(host);
         }
         let (service, instance) = match &self.member {

@@ -3,7 +3,9 @@
 use super::Found;
 use crate::config::Service;
 use crate::daemon::host::Host;
-use std::path::Path;
+use nix::errno::Errno;
+use nix::sys::signal::kill;
+use nix::unistd::Pid;
 use std::time::Duration;
 use tracing::warn;
 use trimtab_control::{Conditions, Mode};
@@ -34,8 +36,13 @@ impl Found {
         due
     }
 
+    /// False once its cgroup has been removed, even if another has its name.
+    pub fn exists(&self) -> bool {
+        self.cgroup.answers(&self.gauges) || self.cgroup.exists()
+    }
+
     pub(super) fn needs_survey(&self, now: Duration) -> bool {
-        let is_gone = |pid| !Path::new(&format!("/proc/{pid}")).exists();
+        let is_gone = |pid: u32| kill(Pid::from_raw(pid.cast_signed()), None) == Err(Errno::ESRCH);
         now >= self.survey_at || self.anchor.is_some_and(is_gone)
     }
 

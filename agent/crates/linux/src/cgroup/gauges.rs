@@ -15,7 +15,7 @@ pub struct Gauges(Vec<(PathBuf, File)>);
 
 impl Gauges {
     pub(super) fn read(&mut self, path: &Path) -> Result<String> {
-        if let Some(at) = self.0.iter().position(|(held, _)| held.as_os_str() == path.as_os_str()) {
+        if let Some(at) = self.place_of(path) {
             match read_afresh(&self.0[at].1) {
                 Ok(text) => return Ok(text),
                 // It has been removed, and another may have its name.
@@ -26,6 +26,14 @@ impl Gauges {
         let text = read_afresh(&file).at(path)?;
         self.0.push((path.into(), file));
         Ok(text)
+    }
+
+    pub(super) fn answers(&self, path: &Path) -> bool {
+        self.place_of(path).is_some_and(|at| self.0[at].1.read_at(&mut [0], 0).is_ok())
+    }
+
+    fn place_of(&self, path: &Path) -> Option<usize> {
+        self.0.iter().position(|(held, _)| held.as_os_str() == path.as_os_str())
     }
 }
 

@@ -35,6 +35,11 @@ impl Cgroup {
         self.folder.metadata().is_ok_and(|metadata| metadata.ino() == self.id)
     }
 
+    /// Whether a file that is open in it can still be read, which is cheaper to ask.
+    pub fn answers(&self, gauges: &Gauges) -> bool {
+        gauges.answers(&self.folder.join("cpu.stat"))
+    }
+
     /// Its own id, and those of the cgroups below it.
     pub fn family(&self) -> Vec<u64> {
         folders(&self.folder).map(|(_, id)| id).collect()

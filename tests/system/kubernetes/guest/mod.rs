@@ -75,6 +75,7 @@ fn no_upheaval_starves_a_container_under_the_cgroupfs_driver() -> Result<()> {
             "Warning AnnotationCapped trimtab/service: memory is left out",
         )?;
         web.await_held(cluster)?;
+        web.check_count(cluster)?;
         upheavals::outage_and_kubelet_restart(cluster, &web)?;
         upheavals::agent_update(cluster, &web)?;
         let web = upheavals::workload_update(cluster, web)?;

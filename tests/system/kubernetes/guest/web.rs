@@ -58,19 +58,20 @@ impl Web {
     /// Waits for a lower limit, and then holds the client's latency against the target.
     pub fn await_held(&self, cluster: &Cluster) -> Result<()> {
         self.await_squeezed(cluster)?;
-        let counted = || self.app.report().map_or(0.0, |it| it.requests_total as f64);
-        let (before, since) = (counted(), self.load.start.elapsed());
         self.served_through(cluster, "20 s of steering", || {
             pause(20.0);
             Ok(())
-        })?;
-        // The agent's count is up to a second old at each end.
-        let (seen, sent) = (counted() - before, self.load.exchanges(since).len() as f64);
-        cluster.note(&format!(
-            "the agent counted {seen} of {sent}: {:?}",
-            self.app.report().map(|it| it.reason)
-        ));
-        ensure!((seen - sent).abs() < 3.0 * RATE);
+        })
+    }
+
+    /// A resize would begin the count again.
+    pub fn check_count(&self, cluster: &Cluster) -> Result<()> {
+        let report = self.app.report().context("it is not followed")?;
+        let (seen, sent) =
+            (report.requests_total, self.load.exchanges(Duration::ZERO).len() as u64);
+        cluster.note(&format!("the agent counted {seen} of {sent}: {}", report.reason));
+        // Its count is up to a second old.
+        ensure!(seen.abs_diff(sent) < 3 * RATE as u64);
         Ok(())
     }
 

@@ -22,9 +22,9 @@ const MARGIN: f64 = 0.02;
 /// A quota holds at least this many lumps, and a slice of CPU time for each of a few CPUs.
 const MIN_LUMPS: f64 = 2.0;
 const SLICE_SECONDS: f64 = 0.005;
-/// In seconds. The longest bounds a stall, should the agent fall silent. But for the kernel's own
-/// they are not round, so that an operator's quota shows which period it was meant for.
-const PERIODS: [f64; 6] = [0.0249, 0.0499, 0.1, 0.1699, 0.2999, 0.4999];
+/// In seconds. The longest bounds a stall, should the agent fall silent. They are not round,
+/// so that an operator's quota shows which period it was meant for.
+const PERIODS: [f64; 6] = [0.0249, 0.0499, 0.0999, 0.1699, 0.2999, 0.4999];
 /// The original quota has to last one of our periods at this multiple of the load.
 const SURGE: f64 = 3.0;
 /// What a shallow bucket costs in all, as a multiple of `grain / B`.
@@ -122,7 +122,10 @@ impl Headroom<'_> {
             _ => None,
         };
         let by_quota = [Some(burst), None].map(|burst| self.shape(demand, at_least, period, burst));
-        let fresh = PERIODS.map(|period| self.shape(demand, at_least, period, None));
+        let original = self.view.original.period().as_secs_f64();
+        let fresh = PERIODS
+            .map(|period| if (period - original).abs() < 2e-4 { original } else { period })
+            .map(|period| self.shape(demand, at_least, period, None));
         by_quota.into_iter().chain(by_period).chain(fresh)
     }
 

@@ -44,7 +44,7 @@ fn host() -> Result<BTreeSet<String>> {
          cd /sys/fs/cgroup/system.slice
          grep -r '' . --include=cpu.max* --include=cpu.weight --include=cpu.idle \
              --include=memory.high --include=memory.low --include=memory.max
-         systemctl list-units --all --plain --no-legend 'trimtab*'; pgrep -l trimtab; true",
+         systemctl list-units --all --plain --no-legend 'trimtab*'; pgrep -l trimtab || true",
     )?;
     let programs = aya::programs::loaded_programs().flatten();
     let programs = programs.filter_map(|program| Some(format!("BPF {}", program.name_as_str()?)));

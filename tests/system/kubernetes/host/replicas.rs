@@ -17,6 +17,8 @@ struct Fleet {
     loads: Vec<Load>,
     pods: BTreeMap<String, (Played, SocketAddr)>,
     stages: Vec<Stage>,
+    /// So many of the first stages take pods.
+    living: usize,
     /// Requests a second over all pods, of 2 ms each.
     rate: f64,
     counts: BTreeSet<u64>,
@@ -28,7 +30,8 @@ impl Fleet {
         let (listed, before) = (cluster.list("pods")?, Vec::from_iter(self.pods.keys().cloned()));
         self.pods.retain(|name, _| listed.iter().any(|it| it["metadata"]["name"] == **name));
         for pod in listed.iter().filter(|it| it["spec"]["nodeName"].is_null()) {
-            let (name, stage) = (&pod["metadata"]["name"], &self.stages[self.pods.len() % 3]);
+            let (name, stage) =
+                (&pod["metadata"]["name"], &self.stages[self.pods.len() % self.living]);
             let target = json!({"kind": "Node", "name": stage.name});
             cluster.create(&[json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name}, "target": target})])?;
             let mut played = stage.admit(pod, 0.1)?;
@@ -78,7 +81,7 @@ fn replicas_follow_the_load_and_one_of_three_agents_writes_them() -> Result<()> 
         ("test".into(), 0.into());
     cluster.create(&[deployment(&web)])?;
     let (loads, pods, counts) = Default::default();
-    let mut fleet = Fleet { loads, pods, stages, rate: 0.0, counts };
+    let mut fleet = Fleet { loads, pods, stages, living: 3, rate: 0.0, counts };
     [(20.0, 2..=2), (110.0, 3..=5), (260.0, 5..=5), (20.0, 2..=2)]
         .into_iter()
         .try_for_each(|(rate, wanted)| fleet.follow(&cluster, rate, wanted))?;
@@ -95,8 +98,12 @@ fn replicas_follow_the_load_and_one_of_three_agents_writes_them() -> Result<()> 
     ));
     ensure!((writers, tokens.len()) == (1, 1));
 
-    let holder = fleet.stages.iter().position(|it| it.agent.log().contains("scaled from"));
-    holder.map_or(Ok(()), |at| fleet.stages[at].agent.stop(nix::sys::signal::SIGKILL).map(drop))?;
+    // The writer's node dies with its pods, and another agent takes the Lease.
+    fleet.stages.sort_by_key(|it| it.agent.log().contains("scaled from"));
+    fleet.living = 2;
+    fleet.stages[2].agent.stop(nix::sys::signal::SIGKILL)?;
+    let dead = &fleet.stages[2].name;
+    cluster.run(&format!("kubectl delete pods --field-selector spec.nodeName={dead}"))?;
     fleet.follow(&cluster, 180.0, 3..=5)
 }
 

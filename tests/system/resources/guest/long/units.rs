@@ -25,7 +25,8 @@ fn snapshot() -> Result<String> {
 #[test]
 #[ignore = "needs the guest"]
 fn a_plain_unit_is_followed_through_resets_and_a_restart_and_left_as_it_was() -> Result<()> {
-    shell("systemctl start nginx")?;
+    // Docker leaves containerd running, whose unit turns every controller on for its neighbours.
+    shell("systemctl stop containerd; systemctl daemon-reload; systemctl start nginx")?;
     let before = snapshot()?;
     assert!(!before.contains("cpu.max"), "{before}");
     let _traffic = Traffic::start("127.0.0.1:80", Dialect::http("/"))?;

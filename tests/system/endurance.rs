@@ -32,7 +32,7 @@ fn a_stalled_disk_holds_up_only_the_first_write() -> Result<()> {
 
 #[test]
 #[ignore = "needs root"]
-fn only_the_loop_the_scribe_and_the_guardian_have_a_raised_priority() -> Result<()> {
+fn only_the_loop_its_helpers_and_the_guardian_have_a_raised_priority() -> Result<()> {
     let agent = Agent::start("")?;
     let mut threads = Vec::new();
     for pid in [agent.pid()?, agent.guardian()?] {
@@ -47,8 +47,9 @@ fn only_the_loop_the_scribe_and_the_guardian_have_a_raised_priority() -> Result<
         let stats = threads.iter().flat_map(|thread| fs::read_to_string(thread.join("stat")));
         stats.filter_map(raised).collect::<Vec<_>>()
     };
-    eventually("three threads to be raised", || Ok(names().len() >= 3))?;
-    assert_eq!(names(), ["trimtab", "scribe", "trimtab-guard"]);
+    let is_ready = |names: Vec<String>| names.len() >= 4 && names.contains(&"trim".into());
+    eventually("four threads to be raised", || Ok(is_ready(names())))?;
+    assert_eq!(names(), ["trimtab", "scribe", "trim", "trimtab-guard"]);
     Ok(())
 }
 

@@ -74,6 +74,7 @@ async fn serve(path: &Path, config: Config, planners: Planners) -> Result<()> {
             "the loop has no real-time priority, so on a saturated node it needs a high CPU weight: {why}"
         );
     }
+    trimtab_linux::resident::keep_trim()?;
     trimtab_linux::resident::settle();
     let mut manager = Manager::ready();
     loop {

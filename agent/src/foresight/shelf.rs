@@ -63,7 +63,8 @@ impl Shelf {
     }
 
     /// Removes the files that are too old to be of use, as those of services that have gone are.
-    pub fn sweep(&self) {
+    pub fn sweep(&mut self) {
+        self.logged.clear();
         for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             let age = entry
                 .metadata()

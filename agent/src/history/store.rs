@@ -78,6 +78,11 @@ impl Store {
         })
     }
 
+    /// Empties the page cache, which otherwise fills with pages that are not read again.
+    pub(super) fn shrink(&self) {
+        self.db.release_memory().ok();
+    }
+
     /// Moves all that is in the write-ahead log to the file.
     pub fn close(self) -> Result<()> {
         file::check_disk(&self.path)?;

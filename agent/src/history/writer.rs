@@ -110,6 +110,7 @@ impl Writer {
             if !self.attempt(|store, _| record(store, &batch)) {
                 self.health.lose(batch.records());
             }
+            self.store.iter().for_each(Store::shrink);
         }
         self.describe();
         self.store.take().map(Store::close);

@@ -1,23 +1,37 @@
-//! Lets go of the memory that only a start needs.
+//! Lets go of memory that is no longer needed.
 #![expect(unsafe_code, reason = "C functions and linker symbols with no wrapper")]
 
 use nix::libc;
+use std::time::Duration;
+
+const TRIM_EVERY: Duration = Duration::from_secs(30);
 
 /// Call it once the process has started.
 pub fn settle() {
-    #[cfg(target_env = "gnu")]
     return_free_memory();
     unmap_code();
 }
 
+/// glibc keeps the free pages between blocks in use, so each thread's heap would stay at its peak.
+/// A trim holds each heap's lock in turn, so its thread has the caller's priority, and is not the caller.
+pub fn keep_trim() -> std::io::Result<()> {
+    let trim = || {
+        loop {
+            std::thread::sleep(TRIM_EVERY);
+            return_free_memory();
+        }
+    };
+    crate::priority::lend(|| std::thread::Builder::new().name("trim".into()).spawn(trim)).map(drop)
+}
+
 /// Parsing the kernel's BTF takes tens of megabytes, which glibc would otherwise keep. Freeing such
 /// blocks also raises two thresholds, so that each thread would keep as much ever after (`mallopt(3)`).
-#[cfg(target_env = "gnu")]
 fn return_free_memory() {
+    #[cfg(target_env = "gnu")]
     // SAFETY: they take numbers, and touch only memory that is free.
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 256 << 10);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 512 << 10);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 10);
         libc::malloc_trim(0);
     }
 }

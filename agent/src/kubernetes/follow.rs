@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use tracing::{info, warn};
 use trimtab_control::Limit;
 use trimtab_linux::cgroup::Tree;
+use trimtab_workloads::LEAF;
 use trimtab_workloads::kubernetes::{Pods, container_of, is_of_pod};
 
 /// Changes come in bunches, which get one look.
@@ -92,6 +93,10 @@ impl Cgroups {
         for cgroup in tree.all() {
             let found = container_of(&cgroup.name).and_then(|id| wanted.get_key_value(id));
             if let Some((id, _)) = found.filter(|(_, uid)| is_of_pod(&cgroup.name, uid)) {
+                let leaf = tree.open(&format!("{}{LEAF}", cgroup.name)).ok();
+                let cgroup = leaf
+                    .filter(|_| cgroup.name.ends_with(".scope"))
+                    .unwrap_or_else(|| cgroup.clone());
                 let setting = tree.cpu_files(&cgroup, 0).and_then(|files| files.setting());
                 let unlimited = setting.is_ok_and(|it| it.bandwidth.limit() == Limit::Unlimited);
                 self.0.insert(id.to_string(), Some(Home { cgroup: cgroup.name, unlimited }));

@@ -5,7 +5,7 @@ use crate::config::{Annotation, Kubernetes, Service};
 use crate::daemon::roster::Member;
 use trimtab_control::{Mode, Selector};
 use trimtab_workloads::kubernetes::{Container, Notice, PREFIX, Pod, Workload};
-use trimtab_workloads::{Instance, Owner};
+use trimtab_workloads::{Instance, LEAF, Owner};
 
 /// After the prefix. Alone it is for the default container, and with `.NAME` for that one.
 const KEY: &str = "service";
@@ -87,9 +87,11 @@ impl Admitted {
             if hands_off || !container.ready {
                 service.spec.mode = Mode::Observe;
             }
-            let above = cgroup.as_ref().and_then(|cgroup| cgroup.rsplit_once('/'));
+            // crun's leaf has no siblings, so its weight is its scope's.
+            let scope = cgroup.as_deref().and_then(|cgroup| cgroup.strip_suffix(LEAF));
+            let above = scope.or(cgroup.as_deref()).and_then(|cgroup| cgroup.rsplit_once('/'));
             let above = above.filter(|_| weigher == Some(&container.name));
-            service.target.weight_at = above.map(|(pod, _)| pod.into());
+            service.target.weight_at = above.map(|(pod, _)| pod).or(scope).map(Into::into);
             let (selector, owner) = (service.spec.selector.clone(), Some(Owner::Pod(declared)));
             let instance = cgroup.map(|cgroup| Instance { selector, cgroup, owner });
             let absence = || "its container has no cgroup in the kubelet's tree".into();

@@ -7,6 +7,7 @@ pub mod replicas;
 mod systemd;
 
 pub use directory::{Directory, News, Order};
+pub use engine::LEAF;
 pub use systemd::Controller;
 
 use engine::Engines;
@@ -104,7 +105,7 @@ impl Instance {
 
     /// The unit whose `MemoryMax` limits it. For a container, that is its scope.
     pub fn limiting_unit(&self) -> Option<Owner> {
-        systemd::owner(self.cgroup.trim_end_matches(engine::LEAF))
+        systemd::owner(self.cgroup.trim_end_matches(LEAF))
     }
 }
 

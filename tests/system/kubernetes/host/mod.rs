@@ -123,3 +123,20 @@ fn resizing_yields_to_an_hpa_and_copes_with_the_kubelets_refusals() -> Result<()
     ensure!(stage.agent.status()?.services.iter().all(|it| it.state != State::Overridden));
     Ok(())
 }
+
+#[test]
+#[ignore = "needs a control plane"]
+fn under_crun_the_leaf_is_steered_and_an_annotation_past_its_limit_is_refused() -> Result<()> {
+    let cluster = Cluster::find()?;
+    cluster.install("allow.resize=false")?;
+    let stage = Stage::start(&cluster, "one", "")?;
+    let pods = [annotated("crun", "mode = 'enforce'"), annotated("huge", &"#".repeat(200_000))];
+    let played = play(&cluster, &stage, pods.into())?;
+    let (crun, address) = &played[0];
+    let _load = Load::start(*address, Work::cpu(ms(1)).dialect(), steady(20.0, 120.0));
+    let declared = crun.above[0].bandwidth()?;
+    let is_cut = || Ok((crun.container.bandwidth()?.limit() < declared.limit()).then_some(()));
+    cluster.until("the leaf is cut", is_cut)?;
+    ensure!(crun.above[0].bandwidth()? == declared);
+    cluster.await_event("huge", "over the limit of 4096 bytes").map(drop)
+}

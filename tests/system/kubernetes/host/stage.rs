@@ -18,7 +18,8 @@ pub struct Stage {
 
 pub struct Played {
     pub container: Scratch,
-    _pod: Scratch,
+    /// From the nearest up to the pod's.
+    pub above: Vec<Scratch>,
     pub name: String,
     id: String,
 }
@@ -47,14 +48,20 @@ impl Stage {
         Ok(Self { agent, name: name.into(), kubepods: top.child("kubepods")?, _top: top })
     }
 
-    /// Makes the cgroups of a pod with one container, named as under the cgroupfs driver.
+    /// Makes the cgroups of a pod with one container, named as under the cgroupfs driver. One
+    /// that is called `crun` gets a scope and a leaf, as that runtime makes under systemd.
     pub fn admit(&self, pod: &Value, limit: f64) -> Result<Played> {
         let uid = text(&pod["metadata"]["uid"]);
         let (own, id) =
             (self.kubepods.child(&format!("pod{uid}"))?, uid.replace('-', "").repeat(2));
-        let container = own.child(&id)?;
+        let (name, mut above) = (text(&pod["metadata"]["name"]).to_owned(), vec![own]);
+        if name == "crun" {
+            above.insert(0, above[0].child(&format!("crio-{id}.scope"))?);
+            above[0].set_bandwidth(cores(limit))?;
+        }
+        let container = above[0].child(if name == "crun" { "container" } else { &id })?;
         container.set_bandwidth(cores(limit))?;
-        Ok(Played { container, _pod: own, name: text(&pod["metadata"]["name"]).into(), id })
+        Ok(Played { container, above, name, id })
     }
 }
 

@@ -46,9 +46,11 @@ pub fn run(options: &Options) -> Result<()> {
     Command::new("sh").args(["-c", sums]).current_dir(OUTPUT).run()
 }
 
-/// The `.deb` for this machine, once [`run`] has made it.
-pub fn native_deb() -> PathBuf {
-    deb_path(std::env::consts::ARCH)
+/// The `.deb`, the `.rpm` and the tarball for this machine, once [`run`] has made them.
+pub fn native_packages() -> [PathBuf; 3] {
+    let machine = std::env::consts::ARCH;
+    let rpm = format!("{OUTPUT}/trimtab-{VERSION}-1.{machine}.rpm");
+    [deb_path(machine), rpm.into(), tarball_path(machine).into()]
 }
 
 /// The flags go to the last crate alone, so that an ordinary build's dependencies are used again.
@@ -77,11 +79,15 @@ fn cross() -> Result<Build> {
 fn tarball(build: &Build, tree: &Tree) -> Result<()> {
     Command::new("tar")
         .args(["--create", "--gzip", "--sort=name", "--owner=0", "--group=0"])
-        .arg(format!("--file={OUTPUT}/trimtab-{VERSION}-{}-linux.tar.gz", build.machine))
+        .arg(format!("--file={}", tarball_path(build.machine)))
         .arg("--directory")
         .arg(tree.path().join("usr/local"))
         .args(["bin", "lib", "share"])
         .run()
+}
+
+fn tarball_path(machine: &str) -> String {
+    format!("{OUTPUT}/trimtab-{VERSION}-{machine}-linux.tar.gz")
 }
 
 fn debian_name(machine: &str) -> &str {

@@ -4,7 +4,7 @@ PATH=$PATH:/usr/sbin:/sbin
 # The masks leave nothing that waits for a terminal or wakes in the middle of a test.
 mmdebstrap --quiet --variant=essential --architectures=amd64 --aptopt=./apt.conf \
     --include=systemd,systemd-sysv,dbus,kmod,mount,procps,iproute2 \
-    --include=curl,nginx-light,redis-server,redis-tools,openssl,postgresql \
+    --include=curl,rpm,nginx-light,redis-server,redis-tools,openssl,postgresql \
     --include=docker.io,docker-cli,podman,crun \
     --customize-hook='install run-tests "$1/usr/local/bin"' \
     --customize-hook='cp tests.service "$1/etc/systemd/system"' \

@@ -1,4 +1,6 @@
-//! These need the `.deb` and Prometheus as the guest's files: `cargo xtask test --full` gives them.
+//! These need the packages and Prometheus as the guest's files: `cargo xtask test --full` gives them.
+
+mod forms;
 
 use crate::EASY;
 use crate::guest::{shell, start_nginx};
@@ -13,7 +15,7 @@ use trimtab_rig::service::Work;
 use trimtab_rig::{Dialect, Load};
 use trimtab_tests::*;
 
-const README: &str = include_str!("../../../../README.md");
+const README: &str = include_str!("../../../../../README.md");
 const NGINX: &str = "/sys/fs/cgroup/system.slice/nginx.service";
 
 /// Runs the commands under one of the README's headings, in the folder that has the package.

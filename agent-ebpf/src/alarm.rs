@@ -13,7 +13,7 @@ pub fn consider(slot: u32, check: impl FnOnce(&mut Bank, &Tripwire) -> Option<Al
         && let Some(alarm) = check(bank, tripwire)
     {
         // A full ring means that the agent has been woken already.
-        ALARMS.output(alarm, 0).ok();
+        ALARMS.output(&alarm, 0).ok();
     }
 }
 

@@ -5,6 +5,7 @@
 
 use crate::alarm::now_ns;
 use crate::maps::{ALARMS, LANES, value};
+use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::__sk_buff;
 use aya_ebpf::helpers::generated::bpf_skb_ancestor_cgroup_id;
 use aya_ebpf::macros::classifier;
@@ -14,7 +15,7 @@ use trimtab_abi::{Lane, MAX_DEPTH, QDISC};
 /// A class that does not exist, zero included, means the qdisc's default.
 #[classifier]
 fn trimtab_classify(context: TcContext) -> i32 {
-    let skb = context.skb.skb;
+    let skb = context.as_ptr().cast::<__sk_buff>();
     // SAFETY: the context is the kernel's, and a classifier may read and write these fields.
     let (bytes, carried) = unsafe { ((*skb).len, (*skb).tc_index) };
     // A container's packet has lost its socket when it reaches a shared link, but keeps its index.
@@ -23,7 +24,7 @@ fn trimtab_classify(context: TcContext) -> i32 {
             if lane.tripwire.interval_ns != 0
                 && let Some(alarm) = lane.send(bytes, now_ns())
             {
-                ALARMS.output(alarm, 0).ok();
+                ALARMS.output(&alarm, 0).ok();
             }
             // SAFETY: as above.
             unsafe { (*skb).tc_index = lane.minor };
@@ -42,7 +43,7 @@ fn find(skb: *mut __sk_buff) -> Option<&'static mut Lane> {
         if cgroup == 0 {
             break;
         }
-        if let Some(lane) = value(LANES.get_ptr_mut(cgroup)) {
+        if let Some(lane) = value(LANES.get_ptr_mut(&cgroup)) {
             return Some(lane);
         }
     }

@@ -9,7 +9,9 @@ use aya_ebpf::btf_maps::{
 use aya_ebpf::helpers::generated::bpf_sk_storage_get;
 use aya_ebpf::macros::btf_map;
 use core::ptr;
-use trimtab_abi::{Alarm, Bank, Counters, Lane, Route, RouteKey, Rules, RunQueue, Tripwire};
+use trimtab_abi::{
+    Alarm, Bank, Counters, Lane, MAX_CGROUPS, Route, RouteKey, Rules, RunQueue, Tripwire,
+};
 use trimtab_protocols::{Streams, Window};
 
 /// User space cannot read a map with this flag. It is set on those that hold payload.
@@ -30,7 +32,7 @@ pub static COUNTERS: PerCpuArray<Counters, 1> = PerCpuArray::new();
 pub static ALARMS: RingBuf<Alarm, 65536> = RingBuf::new();
 /// By cgroup id: each service's cgroup, and those below it.
 #[btf_map]
-pub static RUN_QUEUES: PerCpuHashMap<u64, RunQueue, 16384, SPARSE> = PerCpuHashMap::new();
+pub static RUN_QUEUES: PerCpuHashMap<u64, RunQueue, MAX_CGROUPS, SPARSE> = PerCpuHashMap::new();
 
 /// By cgroup id: each service that is shaped.
 #[btf_map]

@@ -109,7 +109,7 @@ fn copy(to: &mut Socket, from: &Socket) {
 #[inline(always)]
 fn find(skb: *mut __sk_buff, port: u64) -> Route {
     let route =
-        |cgroup, port| value(ROUTES.get_ptr_mut(RouteKey { cgroup, port })).map(|route| *route);
+        |cgroup, port| value(ROUTES.get_ptr_mut(&RouteKey { cgroup, port })).map(|route| *route);
     // SAFETY: the helper only reads the context that the kernel passed.
     if let Some(route) = route(unsafe { bpf_skb_cgroup_id(skb) }, port) {
         return route;

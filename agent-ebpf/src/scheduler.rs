@@ -40,7 +40,7 @@ fn queue_of(task: u64) -> Option<&'static mut RunQueue> {
     let cgroups = field!(task, task_cgroups);
     let cgroup = field!(cgroups, cgroups_default);
     let node = field!(cgroup, cgroup_node);
-    value(RUN_QUEUES.get_ptr_mut(field!(node, node_id)))
+    value(RUN_QUEUES.get_ptr_mut(&field!(node, node_id)))
 }
 
 #[inline(always)]

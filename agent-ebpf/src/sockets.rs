@@ -10,6 +10,7 @@ use crate::alarm::{self, now_ns};
 use crate::maps::{COUNTERS, RULES, SCRATCH, SCRATCHES, SOCKETS, STREAMS, Scratch, stored, value};
 use crate::packet::Packet;
 use crate::route::{self, Role, Socket};
+use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::{__sk_buff, BPF_TCP_LISTEN, bpf_sock};
 use aya_ebpf::helpers::generated::{bpf_sk_fullsock, bpf_skb_load_bytes};
 use aya_ebpf::macros::cgroup_skb;
@@ -46,7 +47,7 @@ type Open = extern "C" fn(*mut __sk_buff) -> u32;
 
 #[inline(always)]
 fn observe(context: &SkBuffContext, round: Round, open: Open) -> Option<()> {
-    let skb = context.skb.skb;
+    let skb = context.as_ptr().cast::<__sk_buff>();
     let packet = Packet::parse(skb)?;
     let (index, scratch) = claim_scratch()?;
     (scratch.packet, scratch.now_ns, scratch.window.len) = (packet, 0, 0);

@@ -71,10 +71,8 @@ fn each_mistake_names_its_line_and_the_fix() {
         ("[[service]]\nname = \"b\"", "4: service: it needs "),
     ];
     for (more, expected) in cases {
-        let said = parse(&format!("{WEB}{more}"))
-            .err()
-            .map(|mistake| mistake.to_string())
-            .unwrap_or_default();
+        let said =
+            parse(&format!("{WEB}{more}")).err().map_or_default(|mistake| mistake.to_string());
         assert!(
             format!("t.toml:{expected}").split('|').all(|part| said.contains(part)),
             "{more}: {said}"
@@ -126,7 +124,7 @@ fn conf_d_adds_services_in_order_and_its_mistakes_name_their_file() -> anyhow::R
     let names: Vec<_> = Config::load(&main)?.services.into_iter().map(|it| it.spec.name).collect();
     assert_eq!(names, ["web", "a", "b", "/batch"]);
 
-    let refusal = || Config::load(&main).err().map(|it| it.to_string()).unwrap_or_default();
+    let refusal = || Config::load(&main).err().map_or_default(|it| it.to_string());
     for (text, expected) in [
         (named("a"), "2.toml:3: |on line 3 of |1.toml"),
         ("\n[[servise]]".into(), "2.toml:2: unknown key \"servise\"; did you mean \"service\"?"),

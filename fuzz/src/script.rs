@@ -10,7 +10,7 @@ pub fn steps(input: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
         let flags = *rest.split_off_first()?;
         let end = rest.windows(MARK.len()).position(|bytes| bytes == MARK).unwrap_or(rest.len());
         let payload = rest.split_off(..end)?;
-        rest = rest.strip_prefix(MARK).unwrap_or(rest);
+        rest = rest.trim_prefix(MARK);
         Some((flags, payload))
     })
 }

@@ -110,7 +110,7 @@ fn domain(askalon: &Workload, chronos: &Workload) -> Result<()> {
 
 fn beside_paper(run: &Measures, paper: Option<[f64; 12]>) {
     let own = run.elasticity.columns().map(|(_, value)| value);
-    let gaps = paper.map_or_else(Default::default, |paper| {
+    let gaps = paper.map_or_default(|paper| {
         let worst =
             own.iter().zip(paper).map(|(own, paper)| (own - paper).abs()).fold(0.0, f64::max);
         let change = 100.0 * (own[MEAN_SUPPLY] / paper[MEAN_SUPPLY] - 1.0);

@@ -44,7 +44,7 @@ impl Simulated {
         kernel.dice.tell(format_args!("    wrote ({taken}) {cpu:?} {knobs:?}"));
         let unlucky = matches!(kernel.failing, Some((Call::Write, _))) && kernel.dice.chance(0.1);
         kernel.failures += u64::from(unlucky || !taken);
-        (taken && !unlucky).then_some(()).ok_or(in_cgroup(ErrorKind::InvalidInput.into()))
+        (taken && !unlucky).ok_or(in_cgroup(ErrorKind::InvalidInput.into()))
     }
 }
 
@@ -124,7 +124,7 @@ impl Machine for Simulated {
     fn set_mark(&self, _: &Cgroup, bytes: &[u8]) -> io::Result<()> {
         let mut kernel = self.enter(Call::Mark)?;
         kernel.group.mark = kernel.host.can_mark.then(|| bytes.into());
-        kernel.host.can_mark.then_some(()).ok_or(ErrorKind::PermissionDenied.into())
+        kernel.host.can_mark.ok_or(ErrorKind::PermissionDenied.into())
     }
 
     /// It needs no memory, so only a crash stops it.

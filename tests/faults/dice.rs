@@ -1,7 +1,7 @@
 //! A schedule's only source of chance, and its story.
 
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use std::fmt;
 use std::ops::Range;
 

@@ -163,7 +163,7 @@ impl Kernel {
         if self.host.hybrid {
             self.write_limit(None, Some(period_us));
         }
-        self.write_limit(Some(quota), Some(period_us).filter(|_| !self.host.hybrid));
+        self.write_limit(Some(quota), (!self.host.hybrid).then_some(period_us));
         self.touched_limit();
         self.theirs.quota.also(quota);
         // Half of its write, where the original period is an operator's, is like no one's value.

@@ -27,10 +27,10 @@ use trimtab_sim::Trace;
 /// How long anything may take that should happen soon. It is generous, for an emulated guest.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
-/// An executable from the same build.
+/// An executable from the same build. Cargo puts them some folders above the tests.
 pub fn built(name: &str) -> Result<PathBuf> {
     let own = std::env::current_exe()?;
-    let mut beside = own.ancestors().skip(1).take(2).map(|folder| folder.join(name));
+    let mut beside = own.ancestors().skip(1).map(|folder| folder.join(name));
     beside
         .find(|path| path.is_file())
         .with_context(|| format!("{name} is not built; use `cargo xtask test`"))

@@ -3,11 +3,14 @@
 use crate::shell::{Run, cache, cargo, workspace};
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const LINKER_VERSION: &str = "0.10.3";
+const LINKER_VERSION: &str = "0.13.0";
 /// The linker borrows rustc's LLVM, so the two are pinned together.
 const RUST_VERSION: &str = env!("CARGO_PKG_RUST_VERSION");
 const TARGET: &str = "bpfel-unknown-none";
@@ -79,33 +82,45 @@ fn probe_cargo(verb: &str) -> Result<Command> {
 
 /// Has stable Cargo build these parts of the standard library from source.
 pub fn build_std<'a>(cargo: &'a mut Command, crates: &str) -> Result<&'a mut Command> {
-    Ok(cargo
-        .arg(format!("-Zbuild-std={crates}"))
-        .env("RUSTC_BOOTSTRAP", "1")
-        .env("__CARGO_TESTS_ONLY_SRC_ROOT", standard_library()?))
+    standard_library()?;
+    Ok(cargo.arg(format!("-Zbuild-std={crates}")).env("RUSTC_BOOTSTRAP", "1"))
 }
 
 fn linker() -> Result<PathBuf> {
+    let llvm = rustc_llvm()?;
     let root = cache()?.join(format!("bpf-linker-{LINKER_VERSION}"));
     let linker = root.join("bin/bpf-linker");
-    if !linker.exists() {
+    // It links to `libLLVM.so` under its prefix, and loads the library from there by its own name.
+    let links = [OsStr::new("libLLVM.so"), llvm.file_name().unwrap_or_default()];
+    let links = links.map(|name| root.join("lib").join(name));
+    if !linker.exists() || !links.iter().all(|link| fs::read_link(link).is_ok_and(|to| to == llvm))
+    {
+        fs::remove_dir_all(&root).ok();
+        fs::create_dir_all(root.join("lib"))?;
+        links.iter().try_for_each(|link| symlink(&llvm, link))?;
         let install = ["install", "bpf-linker", "--locked", "--version", LINKER_VERSION, "--root"];
-        cargo().args(install).arg(root).run()?;
+        cargo().args(install).arg(&root).env("LLVM_PREFIX", &root).run()?;
     }
     Ok(linker)
 }
 
-/// The source of `core`, from rustup or, where rustup has none to give, from conda-forge.
+fn rustc_llvm() -> Result<PathBuf> {
+    let mut files = fs::read_dir(sysroot()?.join("lib"))?.flatten();
+    let llvm = files.find(|file| file.file_name().as_bytes().starts_with(b"libLLVM.so."));
+    Ok(llvm.context("this rustc has no LLVM of its own: use rustup's")?.path())
+}
+
+fn sysroot() -> Result<PathBuf> {
+    Ok(Command::new("rustc").arg("--print=sysroot").read()?.into())
+}
+
+/// The source of `core`, which rustup installs on first use.
 fn standard_library() -> Result<PathBuf> {
-    const LIBRARY: &str = "lib/rustlib/src/rust/library";
-    let own = Path::new(&Command::new("rustc").arg("--print=sysroot").read()?).join(LIBRARY);
-    let prefix = cache()?.join(format!("rust-src-{RUST_VERSION}"));
-    let find = || [own.clone(), prefix.join(LIBRARY)].into_iter().find(|path| path.exists());
-    if find().is_none() {
-        crate::packages::conda(&prefix, &[&format!("rust-src={RUST_VERSION}")])
-            .or_else(|_| Command::new("rustup").args(["component", "add", "rust-src"]).run())?;
+    let library = sysroot()?.join("lib/rustlib/src/rust/library");
+    if !library.exists() {
+        Command::new("rustup").args(["component", "add", "rust-src"]).run()?;
     }
-    find().context("the probes need Rust's source: run `rustup component add rust-src`")
+    Ok(library)
 }
 
 /// A hash of the sources, the tool versions and the object made from them.
@@ -124,5 +139,5 @@ fn stamp() -> Result<String> {
             }
         }
     }
-    Ok(format!("{:x}\n", hash.finalize()))
+    Ok(hex::encode(hash.finalize()) + "\n")
 }

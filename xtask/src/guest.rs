@@ -94,15 +94,13 @@ fn boot(kernel: Kernel, job: &Path, forward: Option<qemu::Forward>) -> Result<()
     Ok(())
 }
 
-/// Copies the executables, keeping Cargo's layout, so that a build meanwhile cannot disturb them.
+/// Copies the executables, so that a build meanwhile cannot disturb them.
 fn stage_job(tests: &Path, options: &Options) -> Result<TempDir> {
-    let built = tests.ancestors().nth(2).context("the tests are not in a target folder")?;
-    let relative = tests.strip_prefix(built)?;
     let job = tempfile::tempdir()?;
     let release = job.path().join("release");
-    fs::create_dir_all(release.join("deps"))?;
-    fs::copy(tests, release.join(relative))?;
-    for entry in fs::read_dir(built)? {
+    fs::create_dir_all(release.join("tests"))?;
+    fs::copy(tests, release.join("tests/run"))?;
+    for entry in fs::read_dir(crate::test::BUILT)? {
         let entry = entry?;
         let metadata = fs::metadata(entry.path())?;
         if metadata.is_file() && metadata.permissions().mode() & 0o111 != 0 {
@@ -117,7 +115,7 @@ fn stage_job(tests: &Path, options: &Options) -> Result<TempDir> {
     }
     let mut command = match options.bench {
         true => "./trimtab-bench\0".into(),
-        false => format!("{}\0--ignored\0--test-threads=1\0", relative.display()),
+        false => String::from("tests/run\0--ignored\0--test-threads=1\0"),
     };
     command.extend(options.arguments.iter().map(|argument| format!("{argument}\0")));
     fs::write(job.path().join("command"), command)?;

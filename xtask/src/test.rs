@@ -5,7 +5,7 @@ use crate::shell::{Run, cargo};
 use crate::{dist, ebpf, packages};
 use anyhow::{Context, Result, ensure};
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// The servers and clients that the system tests start.
@@ -40,7 +40,9 @@ const MORE_SERVERS: &[&str] = &[
 
 /// Every step has one profile and takes in the tests' dependencies, which fixes the features. So
 /// each dependency is built once, and the lints share its build script and macros.
-const SHARED: [&str; 2] = ["--locked", "--release"];
+const SHARED: [&str; 3] = ["--locked", "--release", "--target-dir=target"];
+/// Where those steps put the executables.
+pub const BUILT: &str = "target/release";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -69,7 +71,7 @@ pub fn run(options: &Options) -> Result<()> {
     let kernels = [Kernel::V5_10, Kernel::V6_1, Kernel::V6_12];
     in_guest(&kernels, &["kernel::", "guest::", "safety::", "--skip", "guest::long::"], &[])?;
     dist::run(&dist::Options::default())?;
-    let files = [dist::native_deb(), "/usr/bin/prometheus".into()];
+    let files = [&dist::native_packages()[..], &["/usr/bin/prometheus".into()]].concat();
     // Each group sets the guest up in its own way, and so gets a fresh one.
     let groups = ["operating::guest::long", "resources::guest::long", "fleet::guest::long"];
     groups.iter().try_for_each(|group| in_guest(&[Kernel::V6_1], &[group], &files))?;
@@ -95,9 +97,8 @@ fn system(long: bool, names: &[String]) -> Result<()> {
 
 pub fn bench(arguments: &[String]) -> Result<()> {
     prepare(true)?;
-    let tests = build_system_tests()?;
-    let built = tests.ancestors().nth(2).context("the tests are not in a target folder")?;
-    Command::new(built.join("trimtab-bench")).args(arguments).run()
+    build_system_tests()?;
+    Command::new(Path::new(BUILT).join("trimtab-bench")).args(arguments).run()
 }
 
 fn prepare(long: bool) -> Result<()> {

@@ -105,7 +105,7 @@ impl Tracked {
             Some(found) => found.hold(output, host),
             None => Some(output),
         };
-        let mut happenings = output.map_or_else(Vec::new, |it| self.carry_out(it, false, host));
+        let mut happenings = output.map_or_default(|it| self.carry_out(it, false, host));
         happenings.extend(self.log_state(id, node, absence));
         if matches!(self.logged.0, State::Breaching | State::Unknown) {
             self.found.iter_mut().for_each(|found| found.keep_an_eye(now));

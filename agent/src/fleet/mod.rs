@@ -88,7 +88,7 @@ impl Fleet {
         let cluster = config.cluster.as_ref();
         let settings = Settings {
             keys: cluster.map(secrets::keys).transpose()?.unwrap_or_default(),
-            seeds: cluster.map(|it| it.seeds.clone()).unwrap_or_default(),
+            seeds: cluster.map_or_default(|it| it.seeds.clone()),
             size: cluster.map_or(NonZero::<u32>::MIN, |it| it.size),
             planners: self.planners.clone(),
             host: nix::sys::utsname::uname()?.nodename().to_string_lossy().into(),

@@ -115,7 +115,7 @@ impl Worker {
     fn tick(&mut self) {
         let (now, mut failures) = (self.began.elapsed(), Vec::new());
         for (name, served) in &self.services {
-            let outcome = served.publisher.as_ref().map(Publisher::outcome).unwrap_or_default();
+            let outcome = served.publisher.as_ref().map_or_default(Publisher::outcome);
             self.peer.routed(name, outcome.in_force.as_deref());
             failures.extend(outcome.trouble.map(|why| format!("{name}: {why}.")));
         }

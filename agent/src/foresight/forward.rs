@@ -82,7 +82,7 @@ impl Forward {
         // One instance carries all the load until others are started, so it gets all their shares.
         let each = match plan.sizing {
             Sizing::Follow { reserve } => reserve?,
-            Sizing::Fixed => Some(plan.size).filter(|_| !forecast.is_empty())?,
+            Sizing::Fixed => (!forecast.is_empty()).then_some(plan.size)?,
         };
         let rung = (each.0 * f64::from(plan.count())).log(RUNG).ceil();
         Some(Cores(RUNG.powf(rung).min(note.ceiling().0)))

@@ -83,7 +83,7 @@ impl Worker {
                     service.saved_at = model.known_until();
                     model
                 }
-                other => Model::new(other.map(|model| model.starts).unwrap_or_default()),
+                other => Model::new(other.map_or_default(|model| model.starts)),
             };
             let since = model.known_until().unwrap_or(now - MEMORY.as_secs().cast_signed());
             match reader.get_or_insert_with(|| Reader::open(&self.state_dir)) {

@@ -31,16 +31,9 @@ impl Distribution {
     }
 
     pub fn percentile(&self, percent: f64) -> Option<f64> {
-        let held = || self.0.iter().map(|count| *count as f64).enumerate().filter(|it| it.1 > 0.0);
-        let mut below = held().map(|(_, count)| count).sum::<f64>() * (percent / 100.0);
-        for (bucket, count) in held() {
-            if below <= count {
-                let [start, end] = [bucket, bucket + 1].map(|at| f64::from(buckets::start_us(at)));
-                return Some(start + (end - start) * below / count);
-            }
-            below -= count;
-        }
-        None
+        let edge = |at| f64::from(buckets::start_us(at));
+        let all = self.0.iter().enumerate().map(|(at, n)| (edge(at), edge(at + 1), *n as f64));
+        Histogram::percentile_of(all, percent)
     }
 
     /// Zigzag LEB128 numbers, a bucket each. A zero is followed by how many empty buckets it stands for.

@@ -62,7 +62,7 @@ pub fn find(reader: &Reader, name: &str) -> Result<Known> {
     }
     let names = reader.services()?.into_iter().map(|known| known.profile.name);
     let nearest = names.min_by_key(|other| strsim::damerau_levenshtein(name, other));
-    let hint = nearest.map(|near| format!("; the nearest is {near:?}")).unwrap_or_default();
+    let hint = nearest.map_or_default(|near| format!("; the nearest is {near:?}"));
     Err(anyhow!("the history has no service {name:?}{hint}"))
 }
 

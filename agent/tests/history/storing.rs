@@ -133,7 +133,7 @@ fn a_reader_that_never_lets_go_stops_no_write_until_the_log_is_full() {
     let batch = vec![("web", decision(START, &"x".repeat(1000))); 1000];
     let written = (0..30).take_while(|_| store.add_entries(&batch).is_ok()).count();
     assert!((8..15).contains(&written), "{written}");
-    assert!(matches!(store.add_entries(&batch), Err(Error::Held)));
+    std::assert_matches!(store.add_entries(&batch), Err(Error::Held));
     drop(other);
     store.add_entries(&batch).unwrap();
 }

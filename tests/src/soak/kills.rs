@@ -7,7 +7,7 @@ use crate::{
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use rand::Rng;
+use rand::RngExt;
 use rand::seq::IndexedRandom;
 use std::path::PathBuf;
 use std::process::Stdio;
@@ -101,7 +101,7 @@ impl Victim {
         Ok(Self { disk: SmallDisk::mount(agent.state_dir(), "80m")?, agent, cgroups })
     }
 
-    pub fn kill_at_random(&mut self, random: &mut impl Rng) -> Result<Kill> {
+    pub fn kill_at_random(&mut self, random: &mut impl RngExt) -> Result<Kill> {
         let moment = MOMENTS.choose_weighted(random, |it| it.1)?.0;
         let mut blow = BLOWS.choose_weighted(random, |it| it.1)?.0;
         if moment == Moment::Starting && blow != Blow::Term {

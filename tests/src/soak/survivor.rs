@@ -4,7 +4,7 @@ use super::Limits;
 use crate::{Agent, SmallDisk, built, built_in, ms, output, scratch, service};
 use anyhow::{Result, ensure};
 use nix::sys::signal::Signal;
-use rand::Rng;
+use rand::RngExt;
 use rand::seq::IndexedRandom;
 use std::fs::File;
 use std::net::SocketAddr;
@@ -58,7 +58,7 @@ pub struct Survivor {
 
 impl Survivor {
     /// The load lasts for so many seconds.
-    pub fn start(seconds: f64, random: &mut impl Rng) -> Result<Self> {
+    pub fn start(seconds: f64, random: &mut impl RngExt) -> Result<Self> {
         let agent = Agent::prepare("")?;
         let disk = SmallDisk::mount(agent.state_dir(), "80m")?;
         let (filler, served, visitors) = Default::default();
@@ -72,21 +72,21 @@ impl Survivor {
         survivor.agent.launch().map(|()| survivor)
     }
 
-    fn serve(&self, number: usize, random: &mut impl Rng) -> Result<Served> {
+    fn serve(&self, number: usize, random: &mut impl RngExt) -> Result<Served> {
         let (cgroup, address) = built_in(self.parent.child(&format!("service-{number}"))?)?;
         let original = Limits::set(&cgroup, 110_001)?;
         Ok(Served { _load: self.load(address, random), cgroup, original })
     }
 
     /// A new rate every five seconds.
-    fn load(&self, address: SocketAddr, random: &mut impl Rng) -> Load {
+    fn load(&self, address: SocketAddr, random: &mut impl RngExt) -> Load {
         let steps = (0..=self.seconds as u64 / 5).map(|_| (5.0, random.random_range(3.0..20.0)));
         let arrivals = Trace(steps.collect()).arrivals(random.random());
         Load::start(address, Work::cpu(ms(1)).dialect(), Pace::Open(arrivals))
     }
 
     /// With other targets each time, and names that have not been used before.
-    fn configure(&self, random: &mut impl Rng) -> Result<()> {
+    fn configure(&self, random: &mut impl RngExt) -> Result<()> {
         let mut tables = String::new();
         for Served { cgroup, .. } in &self.served {
             tables +=
@@ -101,7 +101,7 @@ impl Survivor {
         self.agent.configure(&tables)
     }
 
-    pub fn upset(&mut self, random: &mut impl Rng) -> Result<Upheaval> {
+    pub fn upset(&mut self, random: &mut impl RngExt) -> Result<Upheaval> {
         let upheaval = UPHEAVALS.choose_weighted(random, |it| it.1)?.0;
         let number = random.random_range(0..SERVICES);
         match upheaval {

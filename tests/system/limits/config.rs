@@ -25,6 +25,11 @@ fn cluster(key: &Path, more: &str) -> String {
 fn a_config_past_any_limit_is_refused() -> Result<()> {
     let list = |item: &str, count| format!("[{}]", format!("{item},").repeat(count));
     let service = |more: &str| format!("{}{more}\n", services(0..1));
+    let scaled = |more: &str| {
+        format!(
+            "[[service]]\nname = 'a'\nunit = 'a@*.service'\nreplicas = {{ max = 2, port = 80, {more} }}"
+        )
+    };
     let peers = |more: &str| cluster(Path::new("/key"), more);
     let link = r#"{ interface = "a", rate = "1Gbit" }"#;
     let cases = [
@@ -43,6 +48,9 @@ fn a_config_past_any_limit_is_refused() -> Result<()> {
         (service("bandwidth.max = '1Tbit'"), "to 800Gbit"),
         (service("replicas.max = 10001"), "from 1 to 10000"),
         (service("replicas = { max = 2, port = 80, per_node = 33 }"), "from 0 to 32"),
+        (scaled(&format!("start = {}", list("'a'", 65))), "the most is 64"),
+        (scaled("start_timeout = '3601s'"), r#"from "1s" to "3600s""#),
+        (scaled("drain_timeout = '999ms'"), r#"from "1s" to "3600s""#),
         (peers("size = 5001"), "from 1 to 5000"),
         (peers(&format!("size = 3\nseeds = {}", list("'127.0.0.1:1'", 65))), "the most is 64"),
         (service(&format!("{} = 1", "k".repeat(MIB - 200))), "use one of: name"),

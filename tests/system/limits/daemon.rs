@@ -10,6 +10,7 @@ use std::net::TcpStream;
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::UnixStream;
 use std::process::Command;
+use trimtab_rig::Scratch;
 use trimtab_tests::*;
 
 /// Starts the agent, with little more memory than it has by then.
@@ -34,7 +35,7 @@ fn send(mut stream: impl Read + Write, bytes: &[u8]) -> String {
     let mut reply = Vec::new();
     stream.write_all(bytes).ok();
     stream.read_to_end(&mut reply).ok();
-    String::from_utf8_lossy(&reply).into()
+    String::from_utf8_lossy_owned(reply)
 }
 
 #[test]
@@ -117,4 +118,21 @@ fn an_agent_runs_though_its_pauses_and_its_model_are_past_their_limits() -> Resu
     assert!(agent.log().contains("limit of 1 MiB; every service is paused"), "{}", agent.log());
     output(&mut agent.command("resume")?)?;
     eventually("the model to be set aside", || Ok(agent.log().contains("limit of 4 MiB")))
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_service_with_too_many_cgroups_is_refused_until_some_go() -> Result<()> {
+    let (parent, (other, _)) = (scratch()?, built_in(scratch()?)?);
+    let below = (0..trimtab_abi::MAX_CGROUPS).map(|_| Scratch::below(&parent.name, &parent.folder));
+    let mut below = below.collect::<Result<Vec<_>, _>>()?;
+    let mut agent = Agent::prepare(&(service(&parent, EASY, "") + &service(&other, EASY, "")))?;
+    launch(&mut agent)?;
+    let refused = || -> Result<Vec<String>> {
+        let reports = agent.status()?.services.into_iter();
+        Ok(reports.filter(|it| it.reason.contains("limit of 16384")).map(|it| it.name).collect())
+    };
+    eventually("a refusal of that one alone", || Ok(refused()? == [parent.name.as_str()]))?;
+    below.truncate(10);
+    eventually("it to be watched", || Ok(refused()?.is_empty()))
 }

@@ -53,6 +53,10 @@ fn a_gzip_bomb_is_refused() -> Result<()> {
         (bomb(&format!(r#"{tasks}{{"parents":["#), r#""","#, 200)?, "64000000 items"),
     ];
     cases.iter().try_for_each(|(bytes, words)| refused("sim workflows", LARGE, bytes, words))?;
+    let tangle = (2..22).map(|task| bomb(&format!("\n0,{task},0,1,1,"), "1 ", 2));
+    let tangle = [bomb(&format!("{HEADER}0,1,0,1,1,"), " ", 0)].into_iter().chain(tangle);
+    let tangle = tangle.collect::<Result<Vec<_>>>()?.concat();
+    refused("sim workflows", LARGE, &tangle, "20000000 dependencies")?;
     refused("forecast", SMALL, &cases[1].0, "unpack it")
 }
 

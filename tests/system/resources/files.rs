@@ -88,7 +88,7 @@ fn an_ancestor_is_restored_after_a_crash_and_an_operator_s_value_stays() -> Resu
     for (found, left) in [(105, 5), (77, 77)] {
         files.cgroup("/top", found)?;
         fs::write(&path, &entry)?;
-        assert!(matches!(restore_all(&files.journal)[..], [Ok(_)]));
+        std::assert_matches!(restore_all(&files.journal)[..], [Ok(_)]);
         assert_eq!((low(&top)?, files.entries()?.len()), (left, 0));
     }
     Ok(())

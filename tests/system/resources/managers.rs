@@ -88,7 +88,7 @@ mod long {
     use std::fs;
     use std::sync::Mutex;
     use trimtab_tests::servers::Server;
-    use zbus::zvariant::OwnedObjectPath;
+    use zbus::OwnedObjectPath;
 
     type Text = &'static str;
     type Unit = (Text, Text, Text, Text, Text, Text, OwnedObjectPath, u32, Text, OwnedObjectPath);
@@ -116,9 +116,9 @@ mod long {
         eventually("the bus", || Ok(fs::read_to_string(bus.path("log"))?.contains(address)))?;
         let state = Arc::new(Mutex::new(("active", "")));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let served = zbus::connection::Builder::address(address)?
-            .name("org.freedesktop.systemd1")?
-            .serve_at("/org/freedesktop/systemd1", Manager(Arc::clone(&state)))?;
+        let served = zbus::connection::Builder::address(address)
+            .name("org.freedesktop.systemd1")
+            .serve_at("/org/freedesktop/systemd1", Manager(Arc::clone(&state)));
         let _systemd = runtime.block_on(served.build())?;
         let (_alive, dropped) = tokio::sync::oneshot::channel::<()>();
         std::thread::spawn(move || runtime.block_on(dropped));

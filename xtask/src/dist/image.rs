@@ -38,7 +38,7 @@ impl Root {
         let blobs = layout.path().join("blobs/sha256");
         fs::create_dir_all(&blobs)?;
         let blob = |kind: &str, bytes: Vec<u8>| -> Result<Value> {
-            let (hash, size) = (format!("{:x}", Sha256::digest(&bytes)), bytes.len());
+            let (hash, size) = (hex::encode(Sha256::digest(&bytes)), bytes.len());
             fs::write(blobs.join(&hash), bytes)?;
             let (media, digest) = (format!("{MEDIA}.{kind}"), format!("sha256:{hash}"));
             Ok(json!({"mediaType": media, "digest": digest, "size": size}))

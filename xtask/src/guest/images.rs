@@ -56,7 +56,7 @@ impl Recipe<'_> {
         let lock = File::create(folder.join("lock"))?;
         lock.lock()?;
         let hash = Sha256::digest(format!("{:?}", (self.script, self.variables, self.files)));
-        let product = folder.join(format!("{}-{hash:.16x}", self.name));
+        let product = folder.join(format!("{}-{}", self.name, hex::encode(&hash[..8])));
         if !product.exists() {
             eprintln!("Building the guest's {}", self.name);
             let scratch = folder.join("scratch");

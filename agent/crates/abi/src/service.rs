@@ -9,6 +9,8 @@ pub const NO_SLOT: u32 = 0;
 pub const ANY_PORT: u64 = 0;
 /// How deep in the cgroup tree a service can be.
 pub const MAX_DEPTH: usize = 16;
+/// The cgroups of all services, and those below them.
+pub const MAX_CGROUPS: usize = 16_384;
 pub const MAX_EXCLUSIONS: usize = 8;
 pub const MAX_PATH_BYTES: usize = 32;
 

@@ -178,7 +178,7 @@ impl Post {
     pub fn send(&mut self, to: &Identity, message: Message) {
         if to.address == self.me.address {
             self.own.push_back(message);
-        } else if let Ok(bytes) = postcard::to_extend(&(self.me, message), vec![DIRECT]) {
+        } else if let Ok(bytes) = postcard::to_vec(&(DIRECT, self.me, message)) {
             self.seal_and_send(to, &bytes);
         }
     }

@@ -185,7 +185,7 @@ impl Latency {
         let sum_us = sample.count(Count::LatencyUs) as u64;
         let mut latency = Self { first: first as u16, counts: all[first..end].into(), sum_us };
         // Only millions of requests, over every time from 1 µs to minutes, could need this.
-        while postcard::to_allocvec(&latency).is_ok_and(|bytes| bytes.len() > HISTOGRAM_BYTES) {
+        while postcard::serialized_size(&latency).is_ok_and(|bytes| bytes > HISTOGRAM_BYTES) {
             latency.counts.iter_mut().for_each(|count| *count = count.div_ceil(2));
             latency.sum_us /= 2;
         }

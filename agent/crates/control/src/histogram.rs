@@ -51,7 +51,7 @@ impl Histogram {
     }
 
     /// Each bucket's start and end in microseconds, and its count.
-    pub fn buckets(&self) -> impl Iterator<Item = (f64, f64, f64)> {
+    pub fn buckets(&self) -> impl Iterator<Item = (f64, f64, f64)> + Clone {
         self.0.iter().map(|&(bucket, count)| {
             let edge = |index| f64::from(buckets::start_us(index));
             (edge(bucket.into()), edge(usize::from(bucket) + 1), count.into())
@@ -71,11 +71,19 @@ impl Histogram {
     }
 
     pub fn percentile(&self, percent: f64) -> Option<Millis> {
-        let held = || self.buckets().filter(|(_, _, count)| *count > 0.0);
-        let mut rank = held().map(|(_, _, count)| count).sum::<f64>() * percent / 100.0;
-        held().find_map(|(start, end, count)| {
+        Self::percentile_of(self.buckets(), percent).map(|us| Millis(us / 1000.0))
+    }
+
+    /// Interpolates within buckets, each a start, an end and a count.
+    pub fn percentile_of(
+        buckets: impl Iterator<Item = (f64, f64, f64)> + Clone,
+        percent: f64,
+    ) -> Option<f64> {
+        let mut held = buckets.filter(|(_, _, count)| *count > 0.0);
+        let mut rank = held.clone().map(|(_, _, count)| count).sum::<f64>() * percent / 100.0;
+        held.find_map(|(start, end, count)| {
             rank -= count;
-            (rank <= 0.0).then(|| Millis((end + (end - start) * rank / count) / 1000.0))
+            (rank <= 0.0).then(|| end + (end - start) * rank / count)
         })
     }
 }

@@ -67,7 +67,7 @@ impl FromStr for Bytes {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let bytes = number_and_unit(text).and_then(|(number, unit)| {
-            let prefix = unit.strip_suffix('B').unwrap_or(unit);
+            let prefix = unit.trim_suffix('B');
             let (letter, base) = prefix.strip_suffix('i').map_or((prefix, 1e3), |it| (it, 1024.0));
             Some(number * power(letter, base)?)
         });
@@ -110,7 +110,7 @@ impl FromStr for BitRate {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let bits = number_and_unit(text).and_then(|(number, unit)| {
-            let letter = unit.trim_end_matches("/s").strip_suffix("bit")?;
+            let letter = unit.trim_suffix("/s").strip_suffix("bit")?;
             Some(number * power(&letter.to_uppercase(), 1e3)?)
         });
         let bits = bits.filter(|bits| (64e3..=800e9).contains(bits));

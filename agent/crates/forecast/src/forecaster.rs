@@ -126,7 +126,7 @@ impl Forecaster {
     }
 
     pub(crate) fn opinions(&self) -> Opinions {
-        self.issue().map(|issued| issued.opinions).unwrap_or_default()
+        self.issue().map_or_default(|issued| issued.opinions)
     }
 
     /// Gives the LSTM's forecast for the present step. It is weighed by its record, like the rest.

@@ -121,8 +121,8 @@ impl Tier {
         let (near, far) = (place(window.end), place(window.start));
         let last = (far.ceil() as usize).min(self.means.len());
         let (mut sum, mut weight) = (0.0, 0.0);
-        for index in near as usize..last {
-            if let Some(mean) = self.means[index].get() {
+        for (index, mean) in self.means.iter().enumerate().take(last).skip(near as usize) {
+            if let Some(mean) = mean.get() {
                 let share = far.min(index as f64 + 1.0) - near.max(index as f64);
                 (sum, weight) = (sum + share * mean, weight + share);
             }

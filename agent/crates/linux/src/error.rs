@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use trimtab_abi::MAX_CGROUPS;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -63,6 +64,10 @@ pub enum Error {
     Probe { what: &'static str, why: String },
     #[error("the probes were sized for {0} services; restart the agent to watch more")]
     Full(u32),
+    #[error(
+        "its {0} cgroups would pass the limit of {MAX_CGROUPS} for all services; name one further down"
+    )]
+    Crowded(usize),
 }
 
 impl Error {

@@ -11,7 +11,8 @@ use netlink_packet_sock_diag::inet::nlas::Nla;
 use netlink_packet_sock_diag::inet::{
     ExtensionFlags, InetRequest, InetResponse, SocketId, StateFlags,
 };
-use netlink_sys::{Socket, protocols::NETLINK_SOCK_DIAG};
+use netlink_sys::Socket;
+use nix::libc::NETLINK_SOCK_DIAG;
 use std::collections::{BTreeMap, BTreeSet};
 use std::{fs, io};
 
@@ -38,7 +39,7 @@ pub fn listeners(processes: &[u32]) -> Result<BTreeSet<Listener>> {
         let open = fs::read_dir(descriptors).into_iter().flatten().flatten().take(MAX_DESCRIPTORS);
         inodes.extend(open.filter_map(|descriptor| {
             let target = fs::read_link(descriptor.path()).ok()?;
-            target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse::<u32>().ok()
+            target.to_str()?.strip_circumfix("socket:[", ']')?.parse::<u32>().ok()
         }));
     }
     let mut found = BTreeSet::new();

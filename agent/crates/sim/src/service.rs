@@ -5,7 +5,7 @@ use crate::scenario::{Clients, Scenario};
 use crate::score::Record;
 use crate::shaper::Shaper;
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use std::collections::VecDeque;
 use std::time::Duration;
 use trimtab_abi::{Alarm, Bank, Count, Tripwire};

@@ -1,7 +1,7 @@
 //! Load over time, and the Poisson arrivals that it gives.
 
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use std::time::Duration;
 use trimtab_forecast::load::{Hints, Load};
 

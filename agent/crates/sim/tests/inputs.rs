@@ -29,10 +29,10 @@ fn a_bad_row_is_named() {
         Err(TraceError::Number { line: 2, text: "many".into() })
     );
     assert_eq!(Trace::parse("0,1\n60,1\n30,1"), Err(TraceError::Order(3)));
-    assert!(matches!(
+    std::assert_matches!(
         Trace::parse("0;1,5\n60;1.080"),
         Err(TraceError::AmbiguousNumber { line: 2, .. })
-    ));
+    );
     assert_eq!(Trace::parse("t,r\n0,1"), Err(TraceError::Short));
 }
 

@@ -130,7 +130,7 @@ async fn follow_units(mut wanted: Wanted, post: &Post) -> Option<()> {
     }
 }
 
-async fn watch_units(names: &[String], post: &Post) -> Result<std::convert::Infallible> {
+async fn watch_units(names: &[String], post: &Post) -> Result<!> {
     let systemd = patiently(Systemd::connect()).await?;
     let patterns: Vec<_> = names.iter().map(|name| WildMatch::new(name)).collect();
     let mut signals = Box::pin(patiently(systemd.signals()).await?.filter(|signal| {

@@ -61,9 +61,7 @@ impl Engines {
             self.engines.extend(engine.map(|docker| (socket.clone(), docker)));
         }
         let answered = !self.engines.is_empty();
-        answered
-            .then_some(())
-            .ok_or_else(|| Error::NoEngine(format!("tried {}", sockets.join(" and "))))
+        answered.ok_or_else(|| Error::NoEngine(format!("tried {}", sockets.join(" and "))))
     }
 
     /// Ends when a container has started, ended or been renamed since then, or an engine has gone.

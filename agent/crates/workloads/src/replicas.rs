@@ -11,7 +11,7 @@ use futures::StreamExt;
 use std::future::ready;
 use std::pin::pin;
 use std::time::Duration;
-use zbus::zvariant::OwnedObjectPath;
+use zbus::OwnedObjectPath;
 
 /// An engine answers a stop only once the container has ended.
 const ENGINE_PATIENCE: Duration = Duration::from_secs(3600);
@@ -22,7 +22,7 @@ pub async fn start_unit(name: &str) -> Result<()> {
     run_job(&systemd, start).await?;
     let runs = systemd.find(&[name.into()]).await?.into_values().all(|found| found.is_ok());
     let failed = || Error::Systemd(format!("{name} did not start; see `journalctl -u {name}`"));
-    runs.then_some(()).ok_or_else(failed)
+    runs.ok_or_else(failed)
 }
 
 pub async fn stop_unit(name: &str) -> Result<()> {
@@ -49,7 +49,7 @@ async fn run_job(
     };
     let Some(job) = job.filter(|job| !early.contains(job)) else { return Ok(()) };
     let seen = ended.any(|path| ready(path == job)).await;
-    seen.then_some(()).ok_or_else(|| Error::NoBus("the connection closed".into()))
+    seen.ok_or_else(|| Error::NoBus("the connection closed".into()))
 }
 
 /// The container must exist, so all that it may do is the operator's choice.

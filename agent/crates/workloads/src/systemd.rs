@@ -5,8 +5,8 @@ use futures::{Stream, StreamExt};
 use std::path::Path;
 use std::time::Duration;
 use trimtab_control::{Amount, Bandwidth, Bytes, Cores, Declared, Selector};
-use zbus::zvariant::{OwnedObjectPath, OwnedValue, Value};
 use zbus::{Connection, MatchRule, MessageStream};
+use zbus::{OwnedObjectPath, OwnedVariant, Variant};
 
 const NAME: &str = "org.freedesktop.systemd1";
 const PATH: &str = "/org/freedesktop/systemd1";
@@ -61,7 +61,7 @@ pub fn owner(cgroup: &str) -> Option<Owner> {
 
 /// A name that could be a kernel file's, such as `io.service`, gets an underscore (`cg_escape`).
 fn unescape(folder: &str) -> &str {
-    folder.strip_prefix('_').unwrap_or(folder)
+    folder.trim_prefix('_')
 }
 
 impl std::fmt::Display for Controller {
@@ -79,7 +79,7 @@ impl Controller {
         let above = cgroup.rsplit_terminator('/').skip(1).filter(|folder| !folder.is_empty());
         let stems = above.map(|folder| unescape(folder).strip_suffix(".slice"));
         let stems: Vec<_> = stems.collect::<Option<_>>()?;
-        let stem = stems.first().map(|parent| format!("{parent}-")).unwrap_or_default();
+        let stem = stems.first().map_or_default(|parent| format!("{parent}-"));
         Some(format!("{stem}trimtab_{self}_{tag}.slice"))
     }
 }
@@ -116,10 +116,10 @@ impl Systemd {
         Connection::system().await.map(Self).map_err(|error| Error::NoBus(error.to_string()))
     }
 
-    pub(crate) async fn call<R: serde::de::DeserializeOwned + zbus::zvariant::Type>(
+    pub(crate) async fn call<R: serde::de::DeserializeOwned + zbus::Type>(
         &self,
         method: &str,
-        arguments: &(impl serde::Serialize + zbus::zvariant::Type),
+        arguments: &(impl serde::Serialize + zbus::Type),
     ) -> zbus::Result<R> {
         self.0
             .call_method(Some(NAME), PATH, Some(MANAGER), method, arguments)
@@ -128,7 +128,7 @@ impl Systemd {
             .deserialize()
     }
 
-    async fn get<T: TryFrom<OwnedValue, Error = zbus::zvariant::Error>>(
+    async fn get<T: TryFrom<OwnedVariant, Error = zbus::Error>>(
         &self,
         (unit, path): (&str, &OwnedObjectPath),
         property: &str,
@@ -136,15 +136,15 @@ impl Systemd {
         let (properties, asked) =
             ("org.freedesktop.DBus.Properties", (interface(unit).unwrap_or_default(), property));
         let reply = self.0.call_method(Some(NAME), path, Some(properties), "Get", &asked).await?;
-        Ok(reply.body().deserialize::<OwnedValue>()?.try_into()?)
+        reply.body().deserialize::<OwnedVariant>()?.try_into()
     }
 
     pub async fn signals(&self) -> Result<impl Stream<Item = Signal> + use<>> {
         let stream = async |member: &'static str| {
             let rule = MatchRule::builder().msg_type(zbus::message::Type::Signal);
             // Anyone may send a signal of this interface.
-            let rule = rule.sender(NAME)?.interface(MANAGER)?.member(member)?;
-            MessageStream::for_match_rule(rule.build(), &self.0, None).await
+            let rule = rule.sender(NAME).interface(MANAGER).member(member);
+            MessageStream::for_match_rule(rule.build()?, &self.0, None).await
         };
         let both = futures::stream::select(stream("JobRemoved").await?, stream("Reloading").await?);
         self.call::<()>("Subscribe", &()).await?;
@@ -242,19 +242,20 @@ impl Systemd {
         if self.get::<u64>((name, &path), "MemoryMax").await? >= bytes.0 {
             return Ok(());
         }
-        let properties = [("MemoryMax", Value::from(bytes.0))];
+        let properties = [("MemoryMax", Variant::from(bytes.0))];
         Ok(self.call("SetUnitProperties", &(name, true, &properties[..])).await?)
     }
 
     /// Starts an empty slice that asks for the controller. No other unit is changed.
     pub async fn enable(&self, slice: &str, controller: Controller) -> Result<()> {
         let wish = match controller {
-            Controller::Cpu => ("CPUWeight", Value::from(100_u64)),
-            Controller::Memory => ("MemoryAccounting", Value::from(true)),
-            Controller::Io => ("IOAccounting", Value::from(true)),
+            Controller::Cpu => ("CPUWeight", Variant::from(100_u64)),
+            Controller::Memory => ("MemoryAccounting", Variant::from(true)),
+            Controller::Io => ("IOAccounting", Variant::from(true)),
         };
-        let properties = [wish, ("Description", Value::from("Keeps a controller on for trimtab"))];
-        let others: &[(&str, &[(&str, Value)])] = &[];
+        let properties =
+            [wish, ("Description", Variant::from("Keeps a controller on for trimtab"))];
+        let others: &[(&str, &[(&str, Variant)])] = &[];
         let started = (slice, "fail", &properties[..], others);
         self.call::<OwnedObjectPath>("StartTransientUnit", &started).await?;
         Ok(())

@@ -98,8 +98,7 @@ impl Options {
 
 /// A file of load. Bytes that are not UTF-8, as in a heading from an old spreadsheet, are replaced.
 pub fn read_text(path: &Path) -> Result<String> {
-    let text = String::from_utf8(trimtab_linux::file::read(path, MAX_FILE_MIB)?);
-    Ok(text.unwrap_or_else(|other| String::from_utf8_lossy(other.as_bytes()).into_owned()))
+    Ok(String::from_utf8_lossy_owned(trimtab_linux::file::read(path, MAX_FILE_MIB)?))
 }
 
 fn recorded(state_dir: &Path, name: &str, horizon: Option<Duration>) -> Result<Load> {

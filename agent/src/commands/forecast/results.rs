@@ -93,8 +93,7 @@ impl Results for Forecasts {
         };
         let Forecast { mean, upper } = self.next;
         let digits = (2.0 - upper.max(1e-6).log10().floor()).max(0.0) as usize;
-        let unit =
-            self.unit.as_ref().map(|unit| format!(" ({})", printable(unit))).unwrap_or_default();
+        let unit = self.unit.as_ref().map_or_default(|unit| format!(" ({})", printable(unit)));
         let notes: String = self.notes.iter().map(|note| format!("Note: {note}.\n")).collect();
         format!(
             "Trained on the first half of {} windows of {window:#}, and scored on the second.\n\n{}\n{}\n\

@@ -4,7 +4,7 @@ use super::figures::{Capacity, Figures};
 use super::timeline::Plot;
 use crate::history::query::{Window, local};
 use crate::table::{lasting, optional, printable};
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Html, html};
 use plotters::style::RGBColor;
 use trimtab_control::Cores;
 
@@ -18,7 +18,7 @@ pub struct Section {
     pub plots: Vec<Plot>,
 }
 
-pub fn render(window: &Window, sections: &[Section], capacity: Capacity) -> Markup {
+pub fn render(window: &Window, sections: &[Section], capacity: Capacity) -> Html {
     let host = nix::sys::utsname::uname().map(|it| it.nodename().to_string_lossy().into_owned());
     let title = format!("trimtab on {}", printable(&host.unwrap_or_default()));
     let [since, until] = [window.since, window.until].map(|at| local(at, "%Y-%m-%d %H:%M %Z"));
@@ -30,7 +30,7 @@ pub fn render(window: &Window, sections: &[Section], capacity: Capacity) -> Mark
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content=(POLICY);
                 title { (title) }
-                style { (PreEscaped(include_str!("page.css"))) }
+                style { (Html::from_already_escaped_const(include_str!("page.css"))) }
             }
             body {
                 h1 id="top" { (title) }
@@ -43,7 +43,7 @@ pub fn render(window: &Window, sections: &[Section], capacity: Capacity) -> Mark
     }
 }
 
-fn totals(sections: &[Section], capacity: Capacity) -> Markup {
+fn totals(sections: &[Section], capacity: Capacity) -> Html {
     let sum = |of: fn(&Figures) -> f64| sections.iter().map(|it| of(&it.figures)).sum::<f64>();
     let (judged, breaching) = (sum(|it| it.judged_seconds), sum(|it| it.breaching_seconds));
     let within = optional((judged > 0.0).then(|| share(1.0 - breaching / judged)));
@@ -67,7 +67,7 @@ fn totals(sections: &[Section], capacity: Capacity) -> Markup {
 }
 
 /// The least time within target comes first.
-fn overview(sections: &[Section]) -> Markup {
+fn overview(sections: &[Section]) -> Html {
     let mut rows: Vec<_> = sections.iter().map(|it| &it.figures).enumerate().collect();
     let rank = |figures: &Figures| figures.within_target.unwrap_or(f64::INFINITY);
     rows.sort_by(|a, b| rank(a.1).total_cmp(&rank(b.1)));
@@ -94,7 +94,7 @@ fn overview(sections: &[Section]) -> Markup {
     }
 }
 
-fn service(index: usize, Section { figures: it, plots }: &Section) -> Markup {
+fn service(index: usize, Section { figures: it, plots }: &Section) -> Html {
     html! {
         section id={ "service-" (index) } {
             h2 { (printable(&it.name)) }
@@ -132,7 +132,7 @@ fn facts(it: &Figures) -> Vec<(&'static str, String)> {
     all.into_iter().filter_map(|(term, fact)| Some((term, fact?))).collect()
 }
 
-fn figure(plot: &Plot) -> Markup {
+fn figure(plot: &Plot) -> Html {
     html! {
         figure {
             figcaption {
@@ -142,7 +142,7 @@ fn figure(plot: &Plot) -> Markup {
                     span { i style=(format!("background:rgb({red},{green},{blue})")) {} (name) }
                 }
             }
-            (PreEscaped(&plot.svg))
+            (Html::from_already_escaped(plot.svg.clone()))
         }
     }
 }

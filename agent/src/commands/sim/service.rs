@@ -146,7 +146,7 @@ impl Results for Simulation {
             "WRITES/S",
             "SETTING",
         ];
-        let used = self.results.first().map(|row| row.score.used).unwrap_or_default();
+        let used = self.results.first().map_or_default(|row| row.score.used);
         format!(
             "Simulated: {:.0} s, {}, using {used}. With no limit, {} of 5 s windows miss the target.\n\n{}\nBilled is in cores: the limit over time, plus one quota for each write.",
             self.seconds,

@@ -103,7 +103,7 @@ fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
 
 /// A bare number above 1 is a percentage.
 fn share(text: &str) -> Result<f64> {
-    let number: f64 = text.trim_end_matches('%').trim().parse()?;
+    let number: f64 = text.trim_suffix('%').trim().parse()?;
     let share = if text.ends_with('%') || number > 1.0 { number / 100.0 } else { number };
     ensure!(share > 0.0 && share <= 1.0, "it must be above 0, and at most 100%");
     Ok(share)

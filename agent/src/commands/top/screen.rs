@@ -30,7 +30,7 @@ impl Screen {
     }
 
     pub fn draw(&mut self, frame: &mut Frame) {
-        let notice = self.listing.notice.as_deref().map(printable).unwrap_or_default();
+        let notice = self.listing.notice.as_deref().map_or_default(printable);
         let notice_height = width(&notice).div_ceil(frame.area().width.max(1).into()).min(3);
         let detail_height = if frame.area().height < 14 { 0 } else { 5 };
         let heights = [1, notice_height as u16, 0, detail_height, 1];

@@ -155,7 +155,7 @@ impl Row {
 }
 
 fn others(report: &Report) -> String {
-    let of = |limit: Option<String>| limit.map(|it| format!(" of {it}")).unwrap_or_default();
+    let of = |limit: Option<String>| limit.map_or_default(|it| format!(" of {it}"));
     let memory = report.memory.as_ref().map(|memory| {
         let limit = memory.high_bytes.into_iter().chain(memory.max_bytes).min();
         format!("{}{}", memory.used_bytes, of(limit.map(|it| it.to_string())))

@@ -161,7 +161,7 @@ impl Found {
         self.read_resources(service, glance, host, now);
         let written = std::mem::take(&mut self.written) || known(&self.reading) != before;
         let managed = self.managed.as_mut().filter(|_| self.claim.is_some());
-        self.reading.manager = managed.map(|it| it.read(written, host, now)).unwrap_or_default();
+        self.reading.manager = managed.map_or_default(|it| it.read(written, host, now));
 
         let deaf = self.search.deafness(self.reading.counters.counts[Count::Arrivals]);
         let unsteered = self.refusals.iter().map(|(resource, (why, _))| (*resource, why.clone()));

@@ -73,8 +73,7 @@ impl Found {
         });
         let self_test = host.self_test.clone().and_then(Result::err);
         let self_test = self_test.map(|why| format!("the probes' self-test failed: {why}"));
-        let (conditions, capping) =
-            self.files.as_ref().map(CpuFiles::conditions).unwrap_or_default();
+        let (conditions, capping) = self.files.as_ref().map_or_default(CpuFiles::conditions);
         let busiest = self.lineage.busiest_level(&self.cgroup);
         let levels = service.target.weight_levels(&self.cgroup.name);
         self.capping = capping;

@@ -90,5 +90,5 @@ async fn ask(socket: &Path, command: &str) -> Result<String> {
         (UnixStream::connect(socket).await.with_context(reach)?, Vec::new());
     stream.write_all(format!("{command}\n").as_bytes()).await?;
     stream.take(MAX_REPLY_BYTES).read_to_end(&mut reply).await?;
-    Ok(String::from_utf8_lossy(&reply).into())
+    Ok(String::from_utf8_lossy_owned(reply))
 }

@@ -15,7 +15,7 @@ pub struct Routes {
 
 /// Of a list that is in order.
 pub fn hash_of(endpoints: &[SocketAddr]) -> u64 {
-    hash(postcard::to_allocvec(endpoints).unwrap_or_default())
+    hash(postcard::to_vec(endpoints).unwrap_or_default())
 }
 
 impl Routes {

@@ -48,7 +48,7 @@ impl Ledger {
         if before.is_some_and(|entry| entry.report.stamp > report.stamp) {
             return false;
         }
-        let mut gathered = before.map(|entry| entry.gathered).unwrap_or_default();
+        let mut gathered = before.map_or_default(|entry| entry.gathered);
         if let Some(usage) = &report.usage {
             gathered.0.add(usage.rates, 1.0);
             gathered.1 += 1.0;

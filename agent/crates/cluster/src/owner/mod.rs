@@ -186,7 +186,7 @@ impl Owner {
         {
             return;
         }
-        let why = self.decider.why.map(|why| why.to_string()).unwrap_or_default();
+        let why = self.decider.why.map_or_default(|why| why.to_string());
         for (address, replicas) in changes {
             let entry = self.ledger.0.get(&address).filter(|_| self.ballot.has_voted(&address));
             let Some(to) = entry.map(|entry| entry.from) else { continue };

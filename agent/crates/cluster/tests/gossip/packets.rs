@@ -5,7 +5,7 @@ use trimtab_cluster::{Dropped, KeyError, MAX_PACKET};
 /// A packet that is on its way to a node, and that node.
 fn intercept(network: &mut Network) -> (usize, Vec<u8>) {
     network.until(seconds(60), |network| !network.in_flight.is_empty());
-    network.in_flight.pop().map(|(_, to, packet)| (to, packet)).unwrap_or_default()
+    network.in_flight.pop().map_or_default(|(_, to, packet)| (to, packet))
 }
 
 /// What is counted, and whether anything is done in answer.

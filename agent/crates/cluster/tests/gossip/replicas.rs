@@ -106,7 +106,7 @@ fn pinned_clients_get_one_step_and_a_report() {
     network.load = 1.3 * CAPACITY;
     run(&mut network, 120);
     assert_eq!((total(&network), network.jobs.len()), (2, 2));
-    assert!(matches!(summary(&network).trouble, Some(Trouble::Uneven { least: 0.0, .. })));
+    std::assert_matches!(summary(&network).trouble, Some(Trouble::Uneven { least: 0.0, .. }));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use trimtab_abi::Counters;
 use trimtab_control::estimate::{LowPass, Measurement, QueueModel, fuzzy};
 use trimtab_control::{Cores, Histogram};

@@ -126,9 +126,9 @@ proptest! {
 fn a_write_that_keeps_failing_is_not_retried_for_ever() {
     let mut bench = Bench::new(Mode::Enforce, None, vec![0.5, 0.6]);
     let actions: Vec<_> = (0..100).flat_map(|_| bench.second(None, false)).collect();
-    assert!(
-        matches!(actions[..], [Action::Set(_), Action::Set(_), Action::Set(_), Action::Release]),
-        "{actions:?}"
+    std::assert_matches!(
+        actions[..],
+        [Action::Set(_), Action::Set(_), Action::Set(_), Action::Release]
     );
     assert_eq!(
         bench.node.report(bench.id).map(|report| report.reason),

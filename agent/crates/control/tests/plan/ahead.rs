@@ -1,6 +1,6 @@
 use crate::{BOUNDS, Rig, site};
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use trimtab_control::plan::{Ahead, Basis, Health, Sizing};
 use trimtab_control::{Cause, Cores, Limit, State};
 
@@ -95,7 +95,7 @@ fn a_replica_leaves_a_node_that_has_no_room_left() {
     rig.sites = vec![site(0.2, 1), site(4.0, 1)];
     assert_eq!(rig.run(1, 1200.0).replicas, [0, 2]);
     rig.sites[1] = site(1.0, 1);
-    assert!(matches!(rig.run(1, 1200.0).basis, Basis::Full { .. }));
+    std::assert_matches!(rig.run(1, 1200.0).basis, Basis::Full { .. });
 }
 
 #[test]

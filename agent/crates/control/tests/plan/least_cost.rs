@@ -1,7 +1,7 @@
 use crate::{BOUNDS, site};
 use good_lp::{Expression, ProblemVariables, Solution, SolverModel, constraint, microlp, variable};
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use trimtab_control::plan::{Bounds, Prices, Site, least_cost, spread};
 use trimtab_control::{Cores, Replicas};
 

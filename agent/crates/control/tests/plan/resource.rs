@@ -1,6 +1,6 @@
 use crate::SECOND;
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use trimtab_control::Cores;
 use trimtab_control::plan::{Curve, ResourceModel};
 

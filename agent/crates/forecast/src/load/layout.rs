@@ -83,7 +83,7 @@ impl Layout {
         let widest = rows[first..].iter().map(Vec::len).max().unwrap_or(0);
         let header = header(&rows[..first], &kinds, rows[first].len());
         let column = |place| Column::new(place, header, &rows[first..], &kinds[first..]);
-        let mut columns: Vec<_> = (0..widest).map(column).collect();
+        let mut columns = Vec::from_fn(widest, column);
         let time = take(&mut columns, time_column).ok_or(LoadError::Short)?;
         let dated = time.kind == Kind::Date && !rows[first..].iter().any(|row| time.has_clock(row));
         let clock =

@@ -45,7 +45,7 @@ fn delimiter(text: &str) -> u8 {
         |line: &&str| !line.starts_with('#') && line.bytes().any(|each| each.is_ascii_digit());
     let lines = Vec::from_iter(text.split(['\n', '\r']).filter(is_data).take(SAMPLE));
     let count = |mark: &u8| lines.iter().filter(|line| line.as_bytes().contains(mark)).count();
-    let usual = [b'\t', b';', b'|', b','].into_iter().find(|mark| 2 * count(mark) > lines.len());
+    let usual = (*b"\t;|,").into_iter().find(|mark| 2 * count(mark) > lines.len());
     usual.unwrap_or(if count(&b' ') > count(&b',') { b' ' } else { b',' })
 }
 

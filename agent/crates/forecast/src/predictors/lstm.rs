@@ -11,7 +11,7 @@ use candle_core::{DType, Device, Tensor, Var};
 use candle_nn::{AdamW, LSTM, Linear, Module, Optimizer, ParamsAdamW, RNN, VarBuilder};
 use rand::rngs::SmallRng;
 use rand::seq::{IndexedRandom, IteratorRandom};
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 
@@ -157,7 +157,7 @@ impl Training {
             let next = Vec::from_iter(following(end)?.iter().flatten().copied());
             Some((scale.apply(&shape.inputs(&history[..end])?), scale.apply(&next)))
         };
-        let ends = ends.choose_multiple(&mut random, MOST_EXAMPLES);
+        let ends = ends.sample(&mut random, MOST_EXAMPLES);
         let mut examples: Vec<_> = ends.into_iter().filter_map(example).collect();
         if examples.len() < BATCH {
             return Err(LstmError::Short);
@@ -180,7 +180,7 @@ impl Training {
 
     /// One iteration, of some milliseconds. The last gives the network.
     pub fn advance(&mut self) -> Result<Option<Lstm>, LstmError> {
-        let batch: Vec<_> = self.examples.choose_multiple(&mut self.random, BATCH).collect();
+        let batch: Vec<_> = self.examples.sample(&mut self.random, BATCH).collect();
         let gradients = self.gradients(&batch)?;
         let left = 1.0 - f64::from(self.done) / f64::from(ITERATIONS);
         self.optimizer.set_learning_rate(LEARNING_RATE * left.max(0.0));

@@ -78,7 +78,7 @@ fn the_rest_of_the_file_says_what_a_mark_in_a_number_means() {
         assert_eq!(values(text), Ok(expected.map(Some).into()), "{text}");
     }
     for text in ["0;1.234\n60;987", "0;1,234\n60;987", "0\t1,234\n60\t5"] {
-        assert!(matches!(rows(text), Err(LoadError::AmbiguousNumber { line: 1, .. })), "{text}");
+        std::assert_matches!(rows(text), Err(LoadError::AmbiguousNumber { line: 1, .. }), "{text}");
     }
     assert_eq!(
         values("0,1\n1,\n2,N/A\n3,#DIV/0!\n4,2"),
@@ -121,7 +121,10 @@ fn a_lenient_reading_sorts_and_takes_like_marks_as_decimals_and_says_so() {
     let load = Load::parse("0;1.250\n120;3.000\n60;2.500", &lenient).unwrap();
     assert!(load.rows.iter().map(|row| row.value).eq([1.25, 2.5, 3.0].map(Some)));
     assert_eq!(load.notes.len(), 2);
-    assert!(matches!(hinted("0;1.250\n60;980", &lenient), Err(LoadError::AmbiguousNumber { .. })));
+    std::assert_matches!(
+        hinted("0;1.250\n60;980", &lenient),
+        Err(LoadError::AmbiguousNumber { .. })
+    );
     assert_eq!(hinted("0,1\n60,2\n0,3\n60,4", &lenient), Err(LoadError::Order(3)));
 }
 

@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use std::time::Duration;
 use trimtab_forecast::load::{Hints, Load};
 use trimtab_forecast::{Backtest, Forecaster, Horizon, Predictor, Series, SeriesError, Trial};
@@ -95,12 +95,12 @@ fn gaps_are_unknown_and_not_zero() {
 
 #[test]
 fn a_history_too_short_or_too_long_says_so() {
-    assert!(matches!(
+    std::assert_matches!(
         read((0..3600).map(|at| (at, 1.0))),
         Err(SeriesError::Short { found: 1, .. })
-    ));
+    );
     let stray = (0..100).map(|hour| 3600 * hour).chain([9_000_000_000]);
-    assert!(matches!(read(stray.map(|at| (at, 1.0))), Err(SeriesError::Long(_))));
+    std::assert_matches!(read(stray.map(|at| (at, 1.0))), Err(SeriesError::Long(_)));
     assert_eq!(read((0..30).map(|day| (86_400 * day, 1.0))).unwrap().window(), 1440 * MINUTE);
 }
 

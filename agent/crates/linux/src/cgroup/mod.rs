@@ -72,7 +72,7 @@ fn keyed(text: &str, key: &str) -> Option<u64> {
 
 /// A folder and those below it, each with its inode. Any that vanish meanwhile are left out.
 fn folders(top: &Path) -> impl Iterator<Item = (PathBuf, u64)> {
-    use walkdir::DirEntryExt;
+    use walkdir::os::unix::DirEntryExt;
     let own = top.metadata().ok();
     // A folder has two links, and one for each below it (`kernfs_refresh_inode`). Most have none.
     let walk = own.as_ref().filter(|own| own.nlink() != 2).map(|_| walkdir::WalkDir::new(top));

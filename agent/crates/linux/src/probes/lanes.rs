@@ -20,7 +20,7 @@ impl Probes {
     }
 
     pub fn set_lane(&mut self, cgroup_id: u64, lane: Lane) -> Result<()> {
-        self.lanes.insert(cgroup_id, Plain(lane), 0).map_err(failed("cannot shape more cgroups"))
+        self.lanes.insert(&cgroup_id, &Plain(lane), 0).map_err(failed("cannot shape more cgroups"))
     }
 
     pub fn remove_lane(&mut self, cgroup_id: u64) {

@@ -32,6 +32,8 @@ pub struct Probes {
     tripwires: Array<MapData, Plain<Tripwire>>,
     counters: PerCpuArray<MapData, Plain<Counters>>,
     run_queues: PerCpuHashMap<MapData, u64, Plain<RunQueue>>,
+    /// How many cgroups `run_queues` has.
+    followed: usize,
     lanes: HashMap<MapData, u64, Plain<Lane>>,
     alarms: RingBuf<MapData>,
     logger: EbpfLogger<&'static dyn log::Log>,
@@ -56,7 +58,7 @@ impl Probes {
         let offsets = offsets::read();
         let known = Plain(offsets.clone().unwrap_or_default());
         let mut loader = EbpfLoader::new();
-        loader.btf(None).override_global("OFFSETS", &known, true);
+        loader.override_global("OFFSETS", &known, true);
         for map in ["RULES", "TRIPWIRES", "BANKS", "COUNTERS"] {
             loader.map_max_entries(map, capacity + 1);
         }
@@ -78,6 +80,7 @@ impl Probes {
             tripwires: map(&mut ebpf, "TRIPWIRES")?,
             counters: map(&mut ebpf, "COUNTERS")?,
             run_queues: map(&mut ebpf, "RUN_QUEUES")?,
+            followed: 0,
             lanes: map(&mut ebpf, "LANES")?,
             alarms: map(&mut ebpf, "ALARMS")?,
             ebpf,
@@ -88,7 +91,8 @@ impl Probes {
             epoch: 0,
             cpus: aya::util::nr_cpus()
                 .map_err(|(_, error)| error)
-                .map_err(failed("cannot count CPUs"))?,
+                .map_err(failed("cannot count CPUs"))?
+                .get() as usize,
         };
         probes.begin_epoch(trimtab_abi::NO_SLOT, Rules::default())?;
         Ok(probes)
@@ -104,7 +108,7 @@ impl Probes {
 
     pub fn arm(&mut self, watched: &Watched, tripwire: Option<Tripwire>) -> Result<()> {
         let tripwire = Plain(tripwire.unwrap_or_default());
-        self.tripwires.set(watched.slot, tripwire, 0).map_err(failed("cannot set the alarm"))
+        self.tripwires.set(watched.slot, &tripwire, 0).map_err(failed("cannot set the alarm"))
     }
 
     /// Takes the scheduler probe off, since its values cannot be trusted.

@@ -11,7 +11,7 @@ use nix::libc;
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::os::fd::AsRawFd;
-use trimtab_abi::{ANY_PORT, Counters, NO_SLOT, Route, RouteKey, Rules, RunQueue};
+use trimtab_abi::{ANY_PORT, Counters, MAX_CGROUPS, NO_SLOT, Route, RouteKey, Rules, RunQueue};
 
 /// Each program, where it goes, and the kernel's number for that place.
 const HOOKS: [(&str, CgroupSkbAttachType, u32); 2] =
@@ -91,15 +91,17 @@ impl Probes {
         let family: BTreeSet<u64> = family.iter().copied().collect();
         for gone in watched.family.extract_if(.., |id| !family.contains(id)) {
             self.run_queues.remove(&gone).ok();
+            self.followed -= 1;
         }
-        for id in family {
-            if watched.family.insert(id) {
-                let queue = self
-                    .on_each_cpu(RunQueue { slot: watched.slot.into(), ..RunQueue::default() })?;
-                self.run_queues
-                    .insert(id, queue, 0)
-                    .map_err(failed("cannot follow more cgroups"))?;
-            }
+        if self.followed + family.len() - watched.family.len() > MAX_CGROUPS {
+            return Err(Error::Crowded(family.len()));
+        }
+        for id in &family - &watched.family {
+            let queue =
+                self.on_each_cpu(RunQueue { slot: watched.slot.into(), ..RunQueue::default() })?;
+            self.run_queues.insert(&id, queue, 0).map_err(failed("cannot follow a cgroup"))?;
+            watched.family.insert(id);
+            self.followed += 1;
         }
         Ok(())
     }
@@ -133,7 +135,7 @@ impl Probes {
     pub(super) fn begin_epoch(&mut self, slot: u32, mut rules: Rules) -> Result<()> {
         self.epoch = self.epoch.wrapping_add(1).max(1);
         rules.epoch = self.epoch;
-        self.rules.set(slot, Plain(rules), 0).map_err(failed("cannot set the probes' rules"))
+        self.rules.set(slot, &Plain(rules), 0).map_err(failed("cannot set the probes' rules"))
     }
 
     fn route(&mut self, watched: &mut Watched, cgroup: u64, port: u64, timed: bool) -> Result<()> {
@@ -141,7 +143,7 @@ impl Probes {
             (RouteKey { cgroup, port }, Route { slot: watched.slot, timed: timed.into() });
         if watched.routes.insert(key) {
             self.routes
-                .insert(Plain(key), Plain(route), 0)
+                .insert(&Plain(key), &Plain(route), 0)
                 .map_err(failed("cannot follow more ports"))?;
             self.begin_epoch(NO_SLOT, Rules::default())?;
         }

@@ -1,6 +1,7 @@
 //! HTB's messages, laid out as in `linux/pkt_sched.h`.
 
 use bytemuck::{Pod, Zeroable, bytes_of};
+use nix::libc::TCA_OPTIONS;
 use rtnetlink::packet_core::{DefaultNla, Nla, NlasIterator};
 use rtnetlink::packet_route::tc::{TcAttribute, TcHandle, TcMessage, TcOption, TcStats2};
 use trimtab_abi::QDISC;
@@ -37,7 +38,7 @@ struct Parameters {
 }
 
 pub const fn handle(minor: u16) -> TcHandle {
-    TcHandle { major: QDISC, minor }
+    TcHandle::new(QDISC, minor)
 }
 
 pub fn message(interface: u32, handle: TcHandle, parent: TcHandle) -> TcMessage {
@@ -110,7 +111,7 @@ impl Shown {
         let mut shown = Self { minor: message.header.handle.minor, ..Self::default() };
         for attribute in &message.attributes {
             match attribute {
-                TcAttribute::Options(options) => options.iter().for_each(|nest| shown.read(nest)),
+                TcAttribute::Other(nest) if nest.kind_bare() == TCA_OPTIONS => shown.read(nest),
                 TcAttribute::Stats2(all) => all.iter().for_each(|stats| match stats {
                     TcStats2::Basic(basic) => shown.sent = basic.bytes,
                     TcStats2::Queue(queue) => {
@@ -126,17 +127,15 @@ impl Shown {
     }
 
     /// The library leaves the options of a kind that it does not know as one nest.
-    fn read(&mut self, nest: &TcOption) {
-        let mut bytes = vec![0; nest.value_len()];
-        nest.emit_value(&mut bytes);
-        for option in NlasIterator::new(&bytes).map_while(Result::ok) {
+    fn read(&mut self, nest: &DefaultNla) {
+        for option in NlasIterator::new(nest.value()).into_iter().flatten() {
             let value = option.value();
-            if option.kind() == TCA_HTB_PARMS
+            if option.kind_bare() == TCA_HTB_PARMS
                 && let Ok(found) = bytemuck::try_pod_read_unaligned::<Parameters>(value)
             {
                 self.is_ours = found.quantum == QUANTUM;
                 self.ceiling = BitRate(8 * u64::from(found.rates[1].bytes_per_second));
-            } else if option.kind() == TCA_HTB_CEIL64
+            } else if option.kind_bare() == TCA_HTB_CEIL64
                 && let Ok(bytes) = bytemuck::try_pod_read_unaligned::<u64>(value)
             {
                 self.ceiling = BitRate(8 * bytes);

@@ -23,6 +23,8 @@ use tokio::task::JoinHandle;
 const PATIENCE: Duration = Duration::from_secs(1);
 /// While a request is late, others fail at once for this long.
 const REST: Duration = Duration::from_secs(5);
+/// A list of interfaces fails if one comes or goes meanwhile (`NLM_F_DUMP_INTR`).
+const TRIES: u32 = 20;
 
 /// The last request that was late, and since when.
 static LATE: Mutex<Option<(JoinHandle<()>, Instant)>> = Mutex::new(None);
@@ -74,13 +76,18 @@ impl Netlink {
         let handle = Arc::clone(&self.handle);
         self.wait(async move {
             let handle = handle.lock().await;
-            let links = handle.link().get().execute();
-            links.map_ok(describe).try_collect().await.map_err(io::Error::other)
+            let list = || handle.link().dump().execute().map_ok(describe).try_collect();
+            for _ in 1..TRIES {
+                if let Ok(listed) = list().await {
+                    return Ok(listed);
+                }
+            }
+            list().await.map_err(io::Error::other)
         })
     }
 
     pub fn restore_queue_length(&self, interface: &Interface) -> io::Result<()> {
-        let link = LinkUnspec::new_with_index(interface.index);
+        let link = LinkUnspec::new_with_ifindex(interface.index);
         self.change(Route::SetLink(link.txqueuelen(interface.queue_length).build()), 0)
     }
 
@@ -97,7 +104,7 @@ impl Netlink {
         message.header.flags = NLM_F_REQUEST | flags;
         let handle = Arc::clone(&self.handle);
         self.wait(async move {
-            let mut handle = handle.lock().await;
+            let handle = handle.lock().await;
             let replies = handle.request(message).map_err(io::Error::other)?;
             replies.filter_map(|reply| std::future::ready(result(reply))).try_collect().await
         })
@@ -131,15 +138,16 @@ fn driver() -> io::Result<&'static Handle> {
     DRIVER.as_ref().map_err(|error| io::Error::other(error.to_string()))
 }
 
-fn result(reply: NetlinkMessage<Route>) -> Option<io::Result<TcMessage>> {
-    match reply.payload {
-        NetlinkPayload::InnerMessage(
-            Route::NewQueueDiscipline(found)
-            | Route::NewTrafficClass(found)
-            | Route::NewTrafficFilter(found),
-        ) => Some(Ok(found)),
-        NetlinkPayload::Error(error) if error.code.is_some() => Some(Err(error.to_io())),
-        _ => None,
+fn result(reply: Result<NetlinkMessage<Route>, rtnetlink::Error>) -> Option<io::Result<TcMessage>> {
+    match reply.map(|reply| reply.payload) {
+        Ok(NetlinkPayload::InnerMessage(
+            Route::NewQdisc(found) | Route::NewClass(found) | Route::NewFilter(found),
+        )) => Some(Ok(found)),
+        Ok(NetlinkPayload::Error(error)) | Err(rtnetlink::Error::NetlinkError(error)) => {
+            Some(Err(error.to_io()))
+        }
+        Ok(_) => None,
+        Err(error) => Some(Err(io::Error::other(error))),
     }
 }
 

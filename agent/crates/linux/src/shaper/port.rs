@@ -25,7 +25,7 @@ const REST: u16 = 2;
 /// Services' classes are numbered from here.
 pub const FIRST_MINOR: u16 = 0x10;
 /// The qdisc under `REST`.
-const FAIR: TcHandle = TcHandle { major: QDISC + 1, minor: 0 };
+const FAIR: TcHandle = TcHandle::new(QDISC + 1, 0);
 /// Our filter's priority, and every protocol in network order.
 const FILTER_INFO: u32 = (QDISC as u32) << 16 | 3_u16.to_be() as u32;
 /// Shaping to this share of a link keeps the queue here, where it can be ordered.
@@ -75,19 +75,19 @@ impl Site {
     }
 
     pub(super) fn classes(&self) -> Result<Vec<Shown>> {
-        let classes = self.dump(Route::GetTrafficClass)?;
+        let classes = self.dump(Route::GetClass)?;
         Ok(classes.iter().filter(|it| it.header.handle.major == QDISC).map(Shown::parse).collect())
     }
 
     /// Refuses an interface on which anyone has set anything up. The kernel's defaults have no handle.
     pub(super) fn check_free(&self) -> Result<()> {
-        let qdiscs = self.dump(Route::GetQueueDiscipline)?;
+        let qdiscs = self.dump(Route::GetQdisc)?;
         if qdiscs.iter().any(|qdisc| qdisc.header.handle == handle(0)) {
             return Err(Error::Shaped(self.interface.name.clone()));
         }
         let what = match qdiscs.iter().find(|qdisc| qdisc.header.handle != TcHandle::UNSPEC) {
             Some(qdisc) => Some(format!("a qdisc ({})", htb::kind(qdisc))),
-            None => (self.dump(Route::GetTrafficFilter)?.first())
+            None => (self.dump(Route::GetFilter)?.first())
                 .map(|filter| format!("a filter ({})", htb::kind(filter))),
         };
         what.map_or(Ok(()), |what| {
@@ -98,7 +98,7 @@ impl Site {
     fn put_class(&self, minor: u16, class: Class, flags: u16) -> Result<()> {
         let parent = if self.link_rate.is_none() || minor == TRUNK { 0 } else { TRUNK };
         let message = self.message(handle(minor), handle(parent), class.attributes());
-        self.netlink.change(Route::NewTrafficClass(message), flags).map_err(self.failed())
+        self.netlink.change(Route::NewClass(message), flags).map_err(self.failed())
     }
 
     /// Makes a service's class if it is `new`, and otherwise changes it.
@@ -118,7 +118,7 @@ impl Site {
 
     pub(super) fn remove_class(&self, minor: u16) -> Result<()> {
         let message = self.message(handle(minor), TcHandle::UNSPEC, Vec::new());
-        self.netlink.change(Route::DelTrafficClass(message), 0).map_err(self.failed())
+        self.netlink.change(Route::DelClass(message), 0).map_err(self.failed())
     }
 
     /// Undoes something of ours. If the kernel is stalled, a thread waits to do it.
@@ -156,7 +156,7 @@ impl Site {
             self.put_class(REST, Class { rate, ceiling, burst, priority: 3 }, NEW)?;
             // Where the kernel has it, this keeps the rest fair, as most defaults do.
             let fair = self.message(FAIR, handle(REST), vec![TcAttribute::Kind("fq_codel".into())]);
-            self.add(Route::NewQueueDiscipline(fair), "sch_fq_codel").ok();
+            self.add(Route::NewQdisc(fair), "sch_fq_codel").ok();
         }
         let options = [
             TcFilterBpfOption::ProgFd(classifier.as_raw_fd().cast_unsigned()),
@@ -169,13 +169,13 @@ impl Site {
             vec![TcAttribute::Kind("bpf".into()), options],
         );
         filter.header.info = FILTER_INFO;
-        self.add(Route::NewTrafficFilter(filter), "cls_bpf")
+        self.add(Route::NewFilter(filter), "cls_bpf")
     }
 
     /// Takes our qdisc off. If an operator has changed or added something under it, only our limits
     /// go, and the result is false.
     pub(super) fn clear(&self) -> Result<bool> {
-        let qdiscs = self.dump(Route::GetQueueDiscipline)?;
+        let qdiscs = self.dump(Route::GetQdisc)?;
         if !qdiscs
             .iter()
             .any(|it| (it.header.handle, it.header.parent) == (handle(0), TcHandle::ROOT))
@@ -189,13 +189,13 @@ impl Site {
         };
         if classes.iter().any(|class| !class.is_ours)
             || qdiscs.iter().any(grafted)
-            || self.dump(Route::GetTrafficFilter)?.iter().any(|it| it.header.info != FILTER_INFO)
+            || self.dump(Route::GetFilter)?.iter().any(|it| it.header.info != FILTER_INFO)
         {
             let mut ours = classes.iter().filter(|it| it.is_ours && it.minor >= FIRST_MINOR);
             return ours.try_for_each(|class| self.remove_class(class.minor)).map(|()| false);
         }
         let root = self.message(handle(0), TcHandle::ROOT, Vec::new());
-        self.netlink.change(Route::DelQueueDiscipline(root), 0).map_err(self.failed())?;
+        self.netlink.change(Route::DelQdisc(root), 0).map_err(self.failed())?;
         if self.interface.queue_length == 0 {
             self.netlink.restore_queue_length(&self.interface).map_err(self.failed())?;
         }
@@ -218,7 +218,7 @@ impl Port {
         // The kernel refuses this if someone has got there first.
         let default = if site.link_rate.is_some() { REST } else { 0 };
         let root = site.message(handle(0), TcHandle::ROOT, htb::qdisc(default));
-        match site.add(Route::NewQueueDiscipline(root), "sch_htb") {
+        match site.add(Route::NewQdisc(root), "sch_htb") {
             Err(error) if !error.is_late() => pledge.redeem().and(Err(error)),
             added => {
                 let port = Self { site: site.clone(), pledge: pledge.into() };

@@ -30,7 +30,7 @@ impl Forecasts {
     fn new(rates: &[f64], horizon: &Range<Duration>) -> Self {
         let horizon = Horizon { lead: horizon.start, width: horizon.end - horizon.start };
         let mut forecaster = Forecaster::new(WINDOW * STEP as u32, horizon);
-        let after = rates.chunks_exact(STEP).map(|step| {
+        let after = rates.as_chunks::<STEP>().0.iter().map(|step| {
             forecaster.observe(Some(step.iter().sum::<f64>() / STEP as f64));
             forecaster.forecast().map(|it| Expected { mean: it.mean, upper: it.upper })
         });

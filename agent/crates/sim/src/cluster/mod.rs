@@ -15,7 +15,7 @@ pub use run::{Cluster, Record, Scenario, Score, WINDOW, Window};
 
 use crate::trace::Trace;
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use std::f64::consts::TAU;
 
 /// Six days of a daily swell, with noise and a rush at nine each morning, for when there is no file.

@@ -1,5 +1,5 @@
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use trimtab_sim::autoscalers::{NAMES, Reading, named};
 
 /// The target for each demand and supply, 30 s apart from `start`.

@@ -5,7 +5,7 @@ const ID_BYTES: usize = 64;
 /// The id of the container whose own cgroup this is.
 pub fn container_of(cgroup: &str) -> Option<&str> {
     let name = cgroup.rsplit('/').next()?;
-    let name = name.strip_suffix(".scope").unwrap_or(name);
+    let name = name.trim_suffix(".scope");
     // CRI-O keeps its monitor beside the container, under the same id.
     let id = name.rsplit('-').next().filter(|_| !name.contains("conmon"))?;
     (id.len() == ID_BYTES).then_some(id)

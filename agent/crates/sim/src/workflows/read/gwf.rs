@@ -82,7 +82,7 @@ struct Columns {
 impl Header {
     /// A line is the header if it names two of the columns, so that a third can be reported missing.
     fn of(line: &str) -> Option<Self> {
-        [b',', b';', b'\t'].into_iter().find_map(|delimiter| {
+        (*b",;\t").into_iter().find_map(|delimiter| {
             let record = reader(line, delimiter).into_records().next()?.ok()?;
             let header = Self { delimiter, names: record.iter().map(plain).collect() };
             let known = ["JobID", "SubmitTime", "RunTime", "Dependencies"];

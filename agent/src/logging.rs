@@ -37,6 +37,8 @@ pub fn start(verbose: bool) -> Result<()> {
     };
     let level = if verbose { Level::DEBUG } else { Level::INFO };
     let levels = Targets::new().with_default(Level::WARN).with_target("trimtab", level);
+    // It warns of each message that is left of an interrupted list.
+    let levels = levels.with_target("netlink_proto", Level::ERROR);
     tracing_subscriber::registry().with(lines).with(levels).init();
     Ok(())
 }

@@ -5,6 +5,7 @@
 
 use crate::namespace;
 use futures::{FutureExt, StreamExt, TryStreamExt};
+use nix::libc::{RTM_NEWLINK, RTM_NEWQDISC};
 use rtnetlink::LinkUnspec;
 use rtnetlink::packet_core::{
     NLM_F_ACK, NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload,
@@ -12,6 +13,7 @@ use rtnetlink::packet_core::{
 use rtnetlink::packet_route::RouteNetlinkMessage as Route;
 use rtnetlink::packet_route::link::{InfoKind, LinkAttribute, LinkInfo, LinkMessage};
 use rtnetlink::packet_route::tc::TcMessage;
+use rtnetlink::proto::NetlinkProtoError::MalformedMessage;
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, LazyLock, Mutex, mpsc};
@@ -76,7 +78,11 @@ impl Netlink {
         let handle = Arc::clone(&self.handle);
         self.wait(async move {
             let handle = handle.lock().await;
-            let list = || handle.link().dump().execute().map_ok(describe).try_collect();
+            let list = || {
+                let links = handle.link().dump().execute();
+                let links = links.filter(|it| std::future::ready(!it.as_ref().is_err_and(is_odd)));
+                links.map_ok(describe).try_collect()
+            };
             for _ in 1..TRIES {
                 if let Ok(listed) = list().await {
                     return Ok(listed);
@@ -147,8 +153,15 @@ fn result(reply: Result<NetlinkMessage<Route>, rtnetlink::Error>) -> Option<io::
             Some(Err(error.to_io()))
         }
         Ok(_) => None,
+        Err(error) if is_odd(&error) => None,
         Err(error) => Some(Err(io::Error::other(error))),
     }
+}
+
+/// A link or qdisc that the library cannot parse. Their lists cover the namespace, so it may be anyone's.
+fn is_odd(error: &rtnetlink::Error) -> bool {
+    matches!(error, rtnetlink::Error::NetlinkProtoError(MalformedMessage { header, .. })
+        if [RTM_NEWLINK, RTM_NEWQDISC].contains(&header.message_type))
 }
 
 fn describe(link: LinkMessage) -> Interface {

@@ -169,6 +169,12 @@ pub trait Policy: Send {
         false
     }
 
+    /// Whether its limit is what sets the rate of requests. A forecast would then take the rate
+    /// from before for a rise to come.
+    fn paces_clients(&self) -> bool {
+        false
+    }
+
     /// Whether the fuzzy rules tune the noise of the estimate that it is given.
     fn wants_fuzzy_rules(&self) -> bool {
         true

@@ -115,6 +115,10 @@ impl Policy for Trimtab {
         self.follow.tripwire(estimate, bandwidth).filter(|_| self.squeeze.is_none())
     }
 
+    fn paces_clients(&self) -> bool {
+        self.squeeze.is_some()
+    }
+
     fn wants_fuzzy_rules(&self) -> bool {
         self.parts.fuzzy
     }

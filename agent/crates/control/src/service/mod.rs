@@ -69,7 +69,7 @@ impl Service {
             }
         };
         let (spec, sample) = (&self.spec, instance.sample(&self.spec, reading, now));
-        let Instance { estimate, guard, dials, .. } = instance;
+        let Instance { estimate, guard, dials, policy, .. } = instance;
         let breaching = estimate.verdict == Verdict::Breaching;
         self.tally.add(&sample, breaching, guard.setting.bandwidth.limit(), around.cpus);
         guard.watch(reading, seen.outcome.as_ref(), now);
@@ -82,6 +82,9 @@ impl Service {
             self.overridden = Some((reading.cgroup_id, why.clone()));
         }
         let ceiling = guard.ceiling(spec, reading);
+        if let Some(outlook) = self.outlook.as_mut().filter(|_| policy.paces_clients()) {
+            outlook.reserve_cores = None;
+        }
         let foreseen = self.outlook.as_ref().and_then(|outlook| outlook.reserve_cores);
         let [foreseen, planned] =
             [foreseen, self.reserve].map(|it| Limit::At(it.unwrap_or_default()));

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::process::Command;
 use trimtab_control::{Cores, Limit, State};
 use trimtab_rig::service::Work;
-use trimtab_rig::{Dialect, Load, Network};
+use trimtab_rig::{Dialect, Load};
 use trimtab_tests::clients::timed;
 use trimtab_tests::servers::{Nginx, PYTHON, Server};
 use trimtab_tests::*;
@@ -122,11 +122,8 @@ fn a_listener_made_before_its_process_moved_is_measured() -> Result<()> {
 #[test]
 #[ignore = "needs root"]
 fn a_multipath_listener_is_found_and_measured() -> Result<()> {
-    // Each namespace has its own `net.mptcp.enabled`, which is on in a new one.
-    Network::new()?.inside(measure_multipath)?
-}
-
-fn measure_multipath() -> Result<()> {
+    let enabled = std::fs::read_to_string("/proc/sys/net/mptcp/enabled").unwrap_or_default();
+    anyhow::ensure!(enabled == "1\n", "this did not run, since the host has MPTCP turned off");
     let server = Server::prepare()?;
     let program = "import http.server as h, socket, sys
 class Server(h.ThreadingHTTPServer):

@@ -65,6 +65,9 @@ impl Layout {
     }
 }
 
+/// What a layout gives, negated, if that is too little; and then its price.
+type Score = (Option<f64>, f64);
+
 /// The cheapest layout that gives `required` in all, where replicas have `size` now. If there is
 /// none, it is the one that gives the most.
 pub fn least_cost(
@@ -74,30 +77,38 @@ pub fn least_cost(
     bounds: Bounds,
     prices: Prices,
 ) -> Layout {
-    let (seats, now) = (seats(sites, bounds), (sites.iter().map(Site::count).sum(), size));
-    let least = bounds.replicas.min.min(seats.len() as u32);
-    let options = (1..).zip(&seats).filter(|(count, _)| *count >= least).map(|(count, seat)| {
+    let now = (sites.iter().map(Site::count).sum(), size);
+    let (mut taken, mut best) = (Vec::new(), None::<(Score, u32, Cores)>);
+    for (count, seat) in (1..).zip(seats(sites, bounds)) {
+        // Past the present count, this much of the price only rises.
+        let at_least = (None, prices.of(now, (count, size)));
+        if count > now.0.max(bounds.replicas.min) && best.is_some_and(|(it, ..)| it <= at_least) {
+            break;
+        }
+        taken.push(seat);
         let share = (required.0 / f64::from(count)).max(bounds.floor.0);
         let size = Cores(share.min(seat.size));
         // In millicores, or rounding would choose between layouts that give the same.
         let given = (1e3 * size.0 * f64::from(count)).round();
         let lacking = (share > size.0 + SAME).then_some(-given);
-        ((lacking, prices.of(now, (count, size))), count, size)
-    });
-    let best = options.reduce(|best, next| if next.0 < best.0 { next } else { best });
+        let score = (lacking, prices.of(now, (count, size)));
+        if count <= bounds.replicas.min || best.is_none_or(|(it, ..)| score < it) {
+            best = Some((score, count, size));
+        }
+    }
     let (_, count, size) = best.unwrap_or(((None, 0.0), 0, size));
-    Layout::new(&seats[..count as usize], sites, size)
+    Layout::new(&taken[..count as usize], sites, size)
 }
 
 /// As near to `count` replicas of the full size as the bounds and the room allow.
 pub fn spread(count: u32, sites: &[Site], bounds: Bounds) -> Layout {
-    let (seats, running) = (seats(sites, bounds), sites.iter().map(Site::count).sum::<u32>());
-    let fits = |(nth, seat): &(u32, &Seat)| {
+    let running = sites.iter().map(Site::count).sum::<u32>();
+    let fits = |(nth, seat): &(u32, Seat)| {
         *nth <= bounds.replicas.min
             || *nth <= count && (*nth <= running || seat.own >= bounds.ceiling.0 - SAME)
     };
-    let count = (1..).zip(&seats).take_while(fits).count();
-    Layout::new(&seats[..count], sites, bounds.ceiling)
+    let taken = (1..).zip(seats(sites, bounds)).take_while(fits).map(|(_, seat)| seat);
+    Layout::new(&Vec::from_iter(taken), sites, bounds.ceiling)
 }
 
 /// A place for one replica.
@@ -110,11 +121,11 @@ struct Seat {
 }
 
 /// The seats in use, with the first to give up last; then the free ones, the best first.
-fn seats(sites: &[Site], bounds: Bounds) -> Vec<Seat> {
+fn seats(sites: &[Site], bounds: Bounds) -> impl Iterator<Item = Seat> {
     let (max, per_node) = (bounds.replicas.max as usize, bounds.replicas.per_node);
-    let share = |site: usize, nth: u32| sites[site].room.0.max(0.0) / f64::from(nth);
+    let share = move |site: usize, nth: u32| sites[site].room.0.max(0.0) / f64::from(nth);
     // The bits of floats that are not negative sort as the floats do.
-    let rank = |site: usize, nth: u32| {
+    let rank = move |site: usize, nth: u32| {
         let (share, ready) = (share(site, nth), nth <= sites[site].ready);
         (share.min(bounds.ceiling.0).to_bits(), ready, share.to_bits(), Reverse((nth, site)))
     };
@@ -122,20 +133,22 @@ fn seats(sites: &[Site], bounds: Bounds) -> Vec<Seat> {
     let mut ranked: Vec<_> =
         (0..sites.len()).flat_map(|at| (1..=held(at)).map(move |nth| rank(at, nth))).collect();
     ranked.sort_unstable_by(|a, b| b.cmp(a));
-    let after = |site: usize, nth: u32| {
+    let after = move |site: usize, nth: u32| {
         (nth < per_node && share(site, nth + 1) >= bounds.floor.0 - SAME)
             .then(|| rank(site, nth + 1))
     };
     let mut free: BinaryHeap<_> = (0..sites.len()).filter_map(|at| after(at, held(at))).collect();
-    while let Some(best @ (.., Reverse((nth, site)))) = free.pop().filter(|_| ranked.len() < max) {
-        ranked.push(best);
+    let free = std::iter::from_fn(move || {
+        let best @ (.., Reverse((nth, site))) = free.pop()?;
         free.extend(after(site, nth));
-    }
-    let seats =
-        ranked.into_iter().take(max).scan(f64::MAX, |size, (own, .., Reverse((_, site)))| {
+        Some(best)
+    });
+    ranked.into_iter().chain(free).take(max).scan(
+        f64::MAX,
+        |size, (own, .., Reverse((_, site)))| {
             let own = f64::from_bits(own);
             *size = size.min(own);
             Some(Seat { site, own, size: *size })
-        });
-    seats.collect()
+        },
+    )
 }

@@ -126,6 +126,7 @@ impl Cli {
 
     /// With other planners than the daemon offers, as a benchmark's rivals are.
     pub fn run_with(&self, planners: Planners) -> Result<ExitCode> {
+        trimtab_linux::priority::compute_on_one_thread();
         crate::logging::start(self.verbose)?;
         crate::kubernetes::enter_host()?;
         let context = &self.context;

@@ -28,6 +28,7 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
+    trimtab_linux::priority::compute_on_one_thread();
     if let Some(folder) = &options.traces {
         options.scores(folder, &TRACES, 60)?;
         options.scores(folder, &TRACES[..2], 5)?;

@@ -38,6 +38,7 @@ pub async fn run(words: &[String]) -> Result<()> {
     command.args(arguments).stdin(Stdio::null()).stdout(Stdio::null());
     // Ctrl-C at the agent must not reach a replica, nor may a replica speak for it to systemd.
     command.process_group(0).env_remove("NOTIFY_SOCKET").kill_on_drop(true);
+    command.env_remove(trimtab_linux::priority::THREADS_VARIABLE);
     let status = command.status().await.with_context(|| format!("cannot run {program}"))?;
     ensure!(status.success(), "{program} ended with {status}");
     Ok(())

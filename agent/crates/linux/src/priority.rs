@@ -2,7 +2,10 @@
 //!
 //! Nice counts only within a cgroup, and a cgroup's weight only among its siblings, so neither
 //! promises a CPU on a busy node. A real-time thread runs before all of them.
-#![expect(unsafe_code, reason = "nix has neither setpriority nor sched_setscheduler")]
+#![expect(
+    unsafe_code,
+    reason = "nix has neither setpriority nor sched_setscheduler, and set_var is unsafe"
+)]
 
 use crate::cgroup::Tree;
 use nix::errno::Errno;
@@ -20,6 +23,18 @@ pub enum Rank {
 
 thread_local! {
     static RANK: Cell<Option<Rank>> = const { Cell::new(None) };
+}
+
+/// Without this, candle counts the cores in `/proc/cpuinfo` for each product of matrices, and may
+/// start a thread on each.
+pub const THREADS_VARIABLE: &str = "RAYON_NUM_THREADS";
+
+/// Keeps the LSTM to the thread that runs it. It does nothing once the process has a second thread.
+pub fn compute_on_one_thread() {
+    if std::fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() == 1) {
+        // SAFETY: no other thread is there to read the environment.
+        unsafe { std::env::set_var(THREADS_VARIABLE, "1") };
+    }
 }
 
 /// Gives the calling thread the lowest priority.

@@ -136,7 +136,12 @@ impl Tracked {
         for watch in &output.watches {
             self.found.iter_mut().for_each(|found| found.arm(watch, host));
             let is_urgent = watch.next_sample < now + 2 * GRID;
-            self.due = if is_urgent { watch.next_sample } else { on_grid(watch.next_sample) };
+            // On a crowded node, one that is calm waits longer. Its alarm does not.
+            let is_calm = watch.next_sample >= now + CALM
+                && matches!(self.logged.0, State::Meeting | State::Idle);
+            let rest = if is_calm { GRID * (host.leisure - 1) } else { Duration::ZERO };
+            self.due =
+                if is_urgent { watch.next_sample } else { on_grid(watch.next_sample + rest) };
         }
         happenings
     }

@@ -3,8 +3,8 @@
 use nix::time::{ClockId, clock_gettime};
 use std::time::{Duration, Instant};
 
-/// The share of a core that it earns, and the more for each service: 0.05% for 10, 1% for 500.
-const INCOME: (f64, f64) = (0.000_3, 0.000_02);
+/// The share of a core that it earns, and the more for each service: 0.05% for 10, 0.8% for 500.
+const INCOME: (f64, f64) = (0.000_35, 0.000_015);
 /// The CPU seconds that it starts with and can save up, which go on learning from the history.
 const SAVINGS: f64 = 3.0;
 /// The most for one round, so that the next is not kept waiting.

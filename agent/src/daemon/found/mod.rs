@@ -31,6 +31,8 @@ pub struct Found {
     /// Those of the ancestor that caps it.
     capping: Option<CpuFiles>,
     gauges: Gauges,
+    /// Its CPU time, from the check that it exists until the reading that follows.
+    used: Option<Duration>,
     /// The scribe has it during a `first_write`.
     claim: Option<Claim>,
     first_write: Option<FirstWrite>,
@@ -74,6 +76,7 @@ impl Found {
             files: None,
             capping: None,
             gauges: Gauges::default(),
+            used: None,
             claim: None,
             first_write: None,
             conditions: Conditions::default(),
@@ -151,6 +154,7 @@ impl Found {
         }
         if now >= self.search.due && service.spec.slo.is_some() && self.anchor.is_some() {
             self.search.run((service, &self.cgroup), &mut self.watched, host, now);
+            self.used = None;
         }
         let known = |it: &Reading| {
             (it.setting, [Knob::MemoryHigh, Knob::MemoryLow, Knob::Io].map(|knob| it.knobs[knob]))
@@ -177,7 +181,7 @@ impl Found {
     fn read_cpu(&mut self, host: &Host) -> Result<(), Error> {
         let (reading, gauges) = (&mut self.reading, &mut self.gauges);
         (reading.counters, reading.cpu) =
-            (host.probes.counters(&self.watched)?, self.cgroup.stat(gauges)?);
+            (host.probes.counters(&self.watched)?, self.cgroup.stat(gauges, self.used.take())?);
         if let Some(files) = &self.files {
             (reading.cpu.throttled_periods, reading.cpu.throttled) = files.throttling(gauges)?;
             reading.setting = files.setting_through(gauges)?;

@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 use std::time::Duration;
 use tracing::warn;
 use trimtab_control::{Conditions, Mode};
-use trimtab_linux::cgroup::{Coming, CpuFiles, Gauges};
+use trimtab_linux::cgroup::{Coming, CpuFiles};
 use trimtab_linux::{Claim, Error};
 use trimtab_workloads::Controller;
 
@@ -37,8 +37,9 @@ impl Found {
     }
 
     /// False once its cgroup has been removed, even if another has its name.
-    pub fn exists(&self) -> bool {
-        self.cgroup.answers(&self.gauges) || self.cgroup.exists()
+    pub fn exists(&mut self) -> bool {
+        self.used = self.cgroup.used_again(&self.gauges);
+        self.used.is_some() || self.cgroup.exists()
     }
 
     pub(super) fn needs_survey(&self, now: Duration) -> bool {
@@ -55,7 +56,7 @@ impl Found {
         let apart = SURVEY / 3 * (self.slot() % host.leisure);
         self.survey_at = now + SURVEY * (host.leisure + self.calm) - apart;
         // So that no file stays open that is no longer read.
-        self.gauges = Gauges::default();
+        (self.gauges, self.used) = Default::default();
         let before =
             std::mem::replace(&mut self.processes, self.cgroup.processes().into_iter().collect());
         let survivor = self.processes.intersection(&before).next().copied();

@@ -28,8 +28,9 @@ impl Gauges {
         Ok(text)
     }
 
-    pub(super) fn answers(&self, path: &Path) -> bool {
-        self.place_of(path).is_some_and(|at| self.0[at].1.read_at(&mut [0], 0).is_ok())
+    /// Only if it is open already, and has not been removed since.
+    pub(super) fn read_again(&self, path: &Path) -> Option<String> {
+        read_afresh(&self.0[self.place_of(path)?].1).ok()
     }
 
     fn place_of(&self, path: &Path) -> Option<usize> {

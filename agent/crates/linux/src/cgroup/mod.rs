@@ -35,9 +35,9 @@ impl Cgroup {
         self.folder.metadata().is_ok_and(|metadata| metadata.ino() == self.id)
     }
 
-    /// Whether a file that is open in it can still be read, which is cheaper to ask.
-    pub fn answers(&self, gauges: &Gauges) -> bool {
-        gauges.answers(&self.folder.join("cpu.stat"))
+    /// Its CPU time, through a file that is open in it. An answer also shows that it exists.
+    pub fn used_again(&self, gauges: &Gauges) -> Option<Duration> {
+        usage_in(&gauges.read_again(&self.folder.join("cpu.stat"))?)
     }
 
     /// Its own id, and those of the cgroups below it.
@@ -51,8 +51,9 @@ impl Cgroup {
     }
 
     /// Use and pressure. Throttling is kept with the limit: see [`CpuFiles::throttling`].
-    pub fn stat(&self, gauges: &mut Gauges) -> Result<CpuStat> {
-        let used = usage(&self.folder, gauges)?;
+    /// `used` saves a read, if [`Self::used_again`] has just given it.
+    pub fn stat(&self, gauges: &mut Gauges, used: Option<Duration>) -> Result<CpuStat> {
+        let used = used.map_or_else(|| usage(&self.folder, gauges), Ok)?;
         let pressure = self.pressure("cpu.pressure", gauges).map(Duration::from_micros);
         Ok(CpuStat { used, pressure, ..CpuStat::default() })
     }
@@ -61,8 +62,11 @@ impl Cgroup {
 fn usage(folder: &Path, gauges: &mut Gauges) -> Result<Duration> {
     let path = folder.join("cpu.stat");
     let text = gauges.read(&path)?;
-    let micros = keyed(&text, "usage_usec").ok_or(Error::Malformed { path, text })?;
-    Ok(Duration::from_micros(micros))
+    usage_in(&text).ok_or(Error::Malformed { path, text })
+}
+
+fn usage_in(stat: &str) -> Option<Duration> {
+    keyed(stat, "usage_usec").map(Duration::from_micros)
 }
 
 /// The number after `key` in a file of keys and numbers.

@@ -16,7 +16,9 @@ use trimtab_workloads::Controller;
 /// The time between surveys of a service that is new or in trouble, on a node with few services.
 const SURVEY: Duration = Duration::from_secs(3);
 /// Each survey that finds it calm adds as much again, so many times.
-const MOST_CALM: u32 = 3;
+const MOST_CALM: u32 = 7;
+/// The time between glances, on a node with few services. Each period of the history gets one.
+const GLANCE: Duration = Duration::from_secs(4);
 
 impl Found {
     pub fn survey_soon(&mut self) {
@@ -31,14 +33,14 @@ impl Found {
 
     /// Whether it is time to read what is only shown and recorded, such as memory that is not steered.
     pub(super) fn needs_a_glance(&mut self, surveyed: bool, host: &Host, now: Duration) -> bool {
-        let due = surveyed || now >= self.glanced_at + SURVEY * host.leisure;
+        let due = surveyed || now >= self.glanced_at + GLANCE * host.leisure;
         self.glanced_at = if due { now } else { self.glanced_at };
         due
     }
 
     /// False once its cgroup has been removed, even if another has its name.
     pub fn exists(&mut self) -> bool {
-        self.used = self.cgroup.used_again(&self.gauges);
+        self.used = self.cgroup.used_again(&mut self.gauges);
         self.used.is_some() || self.cgroup.exists()
     }
 
@@ -55,8 +57,8 @@ impl Found {
         // Services that were found together drift apart.
         let apart = SURVEY / 3 * (self.slot() % host.leisure);
         self.survey_at = now + SURVEY * (host.leisure + self.calm) - apart;
-        // So that no file stays open that is no longer read.
-        (self.gauges, self.used) = Default::default();
+        self.gauges.sweep();
+        self.used = None;
         let before =
             std::mem::replace(&mut self.processes, self.cgroup.processes().into_iter().collect());
         let survivor = self.processes.intersection(&before).next().copied();

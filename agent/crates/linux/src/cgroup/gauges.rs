@@ -11,30 +11,36 @@ use std::path::{Path, PathBuf};
 const MOST_BYTES: usize = 2048;
 
 #[derive(Debug, Default)]
-pub struct Gauges(Vec<(PathBuf, File)>);
+pub struct Gauges(Vec<Gauge>);
+
+#[derive(Debug)]
+struct Gauge {
+    path: PathBuf,
+    file: File,
+    was_read: bool,
+}
 
 impl Gauges {
     pub(super) fn read(&mut self, path: &Path) -> Result<String> {
-        if let Some(at) = self.place_of(path) {
-            match read_afresh(&self.0[at].1) {
-                Ok(text) => return Ok(text),
-                // It has been removed, and another may have its name.
-                Err(_) => drop(self.0.swap_remove(at)),
-            }
+        if let Some(text) = self.read_again(path) {
+            return Ok(text);
         }
         let file = File::open(path).at(path)?;
         let text = read_afresh(&file).at(path)?;
-        self.0.push((path.into(), file));
+        self.0.push(Gauge { path: path.into(), file, was_read: true });
         Ok(text)
     }
 
-    /// Only if it is open already, and has not been removed since.
-    pub(super) fn read_again(&self, path: &Path) -> Option<String> {
-        read_afresh(&self.0[self.place_of(path)?].1).ok()
+    /// Only if it is open already. One that has been removed is closed, since another may have its name.
+    pub(super) fn read_again(&mut self, path: &Path) -> Option<String> {
+        let at = self.0.iter().position(|held| held.path.as_os_str() == path.as_os_str())?;
+        self.0[at].was_read = true;
+        read_afresh(&self.0[at].file).inspect_err(|_| drop(self.0.swap_remove(at))).ok()
     }
 
-    fn place_of(&self, path: &Path) -> Option<usize> {
-        self.0.iter().position(|(held, _)| held.as_os_str() == path.as_os_str())
+    /// Closes those that have not been read since the last call.
+    pub fn sweep(&mut self) {
+        self.0.retain_mut(|held| std::mem::take(&mut held.was_read));
     }
 }
 

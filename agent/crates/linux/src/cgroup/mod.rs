@@ -36,7 +36,7 @@ impl Cgroup {
     }
 
     /// Its CPU time, through a file that is open in it. An answer also shows that it exists.
-    pub fn used_again(&self, gauges: &Gauges) -> Option<Duration> {
+    pub fn used_again(&self, gauges: &mut Gauges) -> Option<Duration> {
         usage_in(&gauges.read_again(&self.folder.join("cpu.stat"))?)
     }
 

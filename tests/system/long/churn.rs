@@ -30,14 +30,18 @@ fn ten_thousand_cgroups_come_and_go_in_flat_memory_and_what_is_dropped_is_counte
         Ok::<_, anyhow::Error>((seen.requests_total + seen.traffic.lost_total, sent as u64))
     };
     let (mut samples, first) = (Vec::new(), counts()?);
-    for _ in 0..ROUNDS {
+    for round in 1..=ROUNDS {
         let cgroups = come(&parent)?;
         await_missing(&agent, 0)?;
         drop(cgroups);
         await_missing(&agent, AT_ONCE)?;
-        samples.push(Usage::of(agent.pid()?)?);
+        if round.is_multiple_of(ROUNDS / 4) {
+            // Freed memory is returned only so often, and swings by 2 MB in between.
+            pause(31.0);
+            samples.push(Usage::of(agent.pid()?)?);
+        }
     }
-    let [early, late] = [samples[ROUNDS / 4], samples[ROUNDS - 1]];
+    let [early, late] = [samples[0], samples[3]];
     println!("it grew by {:.2} MB: from {early:.2?} to {late:.2?}", growth(&samples));
     ensure_flat(&samples)?;
     assert!(late.descriptors <= early.descriptors + 16 && late.maps < early.maps + 0.5);

@@ -76,6 +76,12 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
+/// Installs and builds what [`run`] would.
+pub fn prepare(kernel: Kernel) -> Result<()> {
+    crate::packages::install_qemu()?;
+    images::kernel(kernel).and_then(|_| images::root()).map(drop)
+}
+
 fn boot(kernel: Kernel, job: &Path, forward: Option<qemu::Forward>) -> Result<()> {
     let console = std::path::absolute(format!("target/guest-{}.log", kernel.version()))?;
     fs::create_dir_all("target")?;

@@ -64,7 +64,13 @@ pub fn run(options: &Options) -> Result<()> {
     ebpf::run(&ebpf::Options { check: true })?;
     let schedules = options.full.then_some(("FAULT_SCHEDULES", "100000"));
     cargo().arg("test").args(SHARED).envs(schedules).run()?;
-    system(options.full, &[])?;
+    prepare(options.full)?;
+    // The host's tests mostly wait, so the guest is built meanwhile.
+    std::thread::scope(|scope| {
+        let images = scope.spawn(|| guest::prepare(Kernel::V6_1));
+        system(options.full, &[])?;
+        images.join().ok().context("the guest's build panicked")?
+    })?;
     if !options.full {
         return in_guest(&[Kernel::V6_1], &["kernel::", "guest::", "--skip", "long::"], &[]);
     }
@@ -88,10 +94,12 @@ fn in_guest(kernels: &[Kernel], arguments: &[&str], files: &[PathBuf]) -> Result
 fn system(long: bool, names: &[String]) -> Result<()> {
     prepare(long)?;
     let mut tests = Command::new(build_system_tests()?);
-    tests.args(["--ignored", "--test-threads=1", "--show-output", "--skip", "guest::"]).args(names);
-    if !long {
-        tests.args(["--skip", "long::"]);
-    }
+    tests.args(["--ignored", "--show-output", "--skip", "guest::"]).args(names);
+    // Only the long ones judge timing.
+    match long {
+        true => tests.arg("--test-threads=1"),
+        false => tests.args(["--test-threads=2", "--skip", "long::"]),
+    };
     tests.run()
 }
 
